@@ -1,9 +1,13 @@
 //! What an agent wants to send, whichever door it came through.
 
-use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
+use std::borrow::Cow;
+
 use bytes::Bytes;
+use encodify::base64::{Base64, Padding, STANDARD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+const BASE64: Base64 = STANDARD.with_padding(Padding::Optional);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -48,8 +52,27 @@ fn encode<S: Serializer>(content: &Bytes, serializer: S) -> Result<S::Ok, S::Err
 }
 
 fn decode<'de, D: Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
-    let mut text = String::deserialize(from)?.into_bytes();
-    // The base64 command and MIME libraries wrap their lines.
-    text.retain(|byte| !byte.is_ascii_whitespace());
-    BASE64.decode(text).map(Bytes::from).map_err(serde::de::Error::custom)
+    #[derive(Deserialize)]
+    struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    let Text(text) = Text::deserialize(from)?;
+    // The base64 command and MIME libraries wrap their lines. A lenient decoder would also take a file cut short.
+    let unwrapped = |_| BASE64.decode(text.split_ascii_whitespace().collect::<String>());
+    BASE64.decode(&*text).or_else(unwrapped).map(Bytes::from).map_err(serde::de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn base64_may_be_wrapped_or_unpadded_but_not_damaged() {
+        let read = |json| decode(&mut serde_json::Deserializer::from_str(json)).ok();
+        for json in [r#""c2VhdHM=""#, r#""c2VhdHM""#, r#"" c2Vh\r\ndHM=\n""#] {
+            assert_eq!(read(json), Some("seats".into()), "{json}");
+        }
+        for json in [r#""c2Vhd""#, r#""c2V!dHM=""#, r#""dHM=dHM=""#, "7"] {
+            assert_eq!(read(json), None, "{json}");
+        }
+    }
 }
