@@ -1,6 +1,6 @@
 //! Making, checking and revoking bearer tokens. Only their hashes are stored.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use crate::{
     policy::access,
     store::{Query, Records},
 };
+
+const MOST_LABEL_BYTES: usize = 200;
 
 /// Either `admin`, or `agent` with `scopes`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -94,7 +96,7 @@ fn caller_of(records: &Records, token: &str, now: Time) -> Result<Option<Caller>
             id: id.to_string(),
             role: found.role,
             credential: Some(id),
-            until: None,
+            until: found.expires_at,
         }));
     }
     let job = TokenKind::Job.id_in(token).map(|id| records.get::<Job>(JobId(id))).transpose()?.flatten();
@@ -107,6 +109,22 @@ fn caller_of(records: &Records, token: &str, now: Time) -> Result<Option<Caller>
     }
     let role = Role::Agent { name: job.agent.clone(), scopes: lease.scopes.clone(), session: Some(job.session) };
     Ok(Some(Caller { id: format!("{}/{}", job.id, job.attempts), role, credential: lease.claimer, until: None }))
+}
+
+fn agent_role(name: String, mut scopes: Vec<Scope>, session: Option<SessionId>) -> Result<Role> {
+    if scopes.is_empty() {
+        return Err(invalid("Name one or more scopes: sessions, send, jobs, read."));
+    }
+    let mut seen = HashSet::new();
+    scopes.retain(|&scope| seen.insert(scope));
+    Ok(Role::Agent { name, scopes, session })
+}
+
+fn expiry(now: Time, ttl_seconds: u64) -> Result<Time> {
+    match ttl_seconds {
+        0 => Err(invalid("`ttl_seconds` must be 1 or more.")),
+        seconds => Ok(now + Duration::from_secs(seconds)),
+    }
 }
 
 impl Gateway {
@@ -128,7 +146,7 @@ impl Gateway {
                     if session.is_some_and(|session| session.agent != name) {
                         return Err(invalid("That session is another agent's."));
                     }
-                    Role::Agent { name, scopes: request.scopes, session: request.session_id }
+                    agent_role(name, request.scopes, request.session_id)?
                 }
                 (false, Some(name)) => {
                     let name: String = name.chars().take(40).collect();
@@ -137,7 +155,8 @@ impl Gateway {
                 }
                 _ => return Err(invalid("A token is either an admin's, or an agent's with scopes.")),
             };
-            tx.issue(&caller, role, None, request.ttl_seconds, request.label)
+            let expires_at = request.ttl_seconds.map(|seconds| expiry(tx.now, seconds)).transpose()?;
+            tx.issue(&caller, role, None, expires_at, request.label)
         })
         .await
     }
@@ -149,15 +168,20 @@ impl Gateway {
         let caller = caller.clone();
         self.write(move |tx| {
             sessions::load(tx, &caller, session)?;
-            let role = Role::Agent { name, scopes: request.scopes, session: Some(session) };
-            tx.issue(&caller, role, caller.credential, request.ttl_seconds.or(Some(DAY.as_secs())), None)
+            let role = agent_role(name, request.scopes, Some(session))?;
+            let asked = expiry(tx.now, request.ttl_seconds.unwrap_or(DAY.as_secs()))?;
+            tx.issue(&caller, role, caller.credential, Some(caller.until.map_or(asked, |own| own.min(asked))), None)
         })
         .await
     }
 
+    /// Those that still work.
     pub fn list_tokens(&self, caller: &Caller, paging: &Paging) -> Result<Page<CredentialView>> {
         access::admin(caller)?;
-        self.read(|records| Ok(records.page(Query::<Credential>::all(), paging, |_| true)?.map(Into::into)))
+        self.read(|records| {
+            let has_ended = |credential: &Credential| live(records, credential.id, Time::now()) == Ok(None);
+            Ok(records.page(Query::all(), paging, |credential| !has_ended(credential))?.map(Into::into))
+        })
     }
 
     pub async fn revoke_token(&self, caller: &Caller, id: CredentialId) -> Result<()> {
@@ -178,19 +202,14 @@ impl Tx<'_, '_> {
         by: &Caller,
         role: Role,
         parent: Option<CredentialId>,
-        ttl_seconds: Option<u64>,
+        expires_at: Option<Time>,
         label: Option<String>,
     ) -> Result<NewToken> {
-        if matches!(&role, Role::Agent { scopes, .. } if !(1..=Scope::ALL.len()).contains(&scopes.len())) {
-            return Err(invalid("Name one or more scopes, each once: sessions, send, jobs, read."));
-        }
-        if ttl_seconds == Some(0) || label.as_ref().is_some_and(|label| label.len() > 200) {
-            return Err(invalid("`ttl_seconds` must be 1 or more, and `label` at most 200 bytes."));
+        if label.as_ref().is_some_and(|label| label.len() > MOST_LABEL_BYTES) {
+            return Err(invalid(format!("`label` is over {MOST_LABEL_BYTES} bytes.")));
         }
         let id = CredentialId::fresh();
         let token = TokenKind::Credential.mint(&id.0);
-        let asked = ttl_seconds.map(|seconds| self.now + Duration::from_secs(seconds));
-        let expires_at = asked.into_iter().chain(by.until).min();
         let token_hash = sha256(token.as_bytes());
         let credential = Credential { id, token_hash, role, label, parent, created_at: self.now, expires_at };
         self.insert(&credential)?;

@@ -43,7 +43,7 @@ pub struct Caller {
     pub role: Role,
     /// The stored credential that its authority comes from, if any.
     pub credential: Option<CredentialId>,
-    /// When authority that comes from no stored credential ends, such as an OAuth token's.
+    /// When its credential or OAuth token expires.
     pub until: Option<Time>,
 }
 

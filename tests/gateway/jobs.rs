@@ -226,3 +226,18 @@ fn a_confined_token_stays_in_its_session_and_scopes_and_ends_with_its_minter() {
     world.admin.request(reqwest::Method::DELETE, &format!("/v1/tokens/{}", minter.text("/id"))).send().unwrap();
     model.get(&session.at("")).expect(401);
 }
+
+#[test]
+fn a_minted_token_is_shown_with_its_real_end_and_only_while_it_works() {
+    let world = World::start();
+    let request = json!({"agent": "outreach", "scopes": ["read", "sessions", "read"], "ttl_seconds": 600});
+    let parent = world.admin.post("/v1/tokens", request).expect(201);
+    assert_eq!(parent.json["scopes"], json!(["read", "sessions"]));
+    let minted = world.caller(&parent.text("/token")).post(&world.open().at("/tokens"), json!({"scopes": ["read"]}));
+    assert_eq!(minted.text("/expires_at"), parent.text("/expires_at"));
+
+    let is_listed = || world.admin.get("/v1/tokens").body.contains(&minted.text("/id"));
+    assert!(is_listed());
+    world.admin.request(reqwest::Method::DELETE, &format!("/v1/tokens/{}", parent.text("/id"))).send().unwrap();
+    assert!(!is_listed());
+}
