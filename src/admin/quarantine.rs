@@ -44,9 +44,7 @@ pub fn fate(verdict: Verdict) -> (&'static str, &'static str) {
 /// Whether releasing it with no session named starts one, at its agent's open inbox.
 pub fn opens_session(visit: &Visit, item: &QuarantineItem) -> bool {
     let config = &visit.gateway.settings().config;
-    item.session_id.is_none()
-        && matches!(Mailslot::of(&item.recipient, config), Mailslot::Agent(name)
-            if config.agents.get(&name).is_some_and(|agent| agent.open_inbox))
+    item.session_id.is_none() && Mailslot::of(&item.recipient, config).open_inbox(config).is_some()
 }
 
 pub fn list(visit: &Visit) -> Result<Response> {

@@ -147,8 +147,11 @@ impl Tx<'_, '_> {
         self.put(session)?;
 
         let sender = head.from.as_ref().map(|from| &from.address);
+        // An admin may release a colleague's answer to an escalation, which is as private as an operator's.
+        let answers_escalation = case.registry.session.as_ref().is_some_and(|found| found.answers_escalation);
         let is_operator = sender.is_some_and(|sender| {
-            self.config.operators.contains(sender) && !session.may_write_to(sender, &self.config.providers)
+            (answers_escalation || self.config.operators.contains(sender))
+                && !session.may_write_to(sender, &self.config.providers)
         });
         let mut message = message(id, session.id, head, &case, body, Way::Report);
         message.internal = is_operator || admitted.kind() == JobKind::OperatorReply;

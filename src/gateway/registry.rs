@@ -127,7 +127,10 @@ pub(super) fn look_up(
     }
 
     let mut registry = Registry::default();
-    let found = match Mailslot::of(recipient, config) {
+    let slot = Mailslot::of(recipient, config);
+    // Such mail is for a new session. If it is held, a release must not put it in one that its domain happens to fit.
+    let is_for_inbox = slot.open_inbox_for(head, config).is_some();
+    let found = match slot {
         Mailslot::Other(local) => {
             sessions::by_address(records, &local)?.map(|session| (session, MatchedBy::Address, false))
         }
@@ -137,11 +140,11 @@ pub(super) fn look_up(
             let mut threads = threads.filter(|session| session.as_ref().map_or(true, |session| session.agent == agent));
             match (threads.next().transpose()?, &head.from) {
                 (Some(session), _) => Some((session, MatchedBy::Thread, false)),
-                (None, Some(from)) => {
+                (None, Some(from)) if !is_for_inbox => {
                     let mut fitting = bound_to(records, &agent, &from.address, 2, config)?.into_iter();
                     fitting.next().map(|session| (session, MatchedBy::Domain, fitting.next().is_some()))
                 }
-                (None, None) => None,
+                (None, _) => None,
             }
         }
         Mailslot::Postmaster | Mailslot::Foreign => None,

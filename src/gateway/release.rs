@@ -9,7 +9,7 @@ use super::{
 use crate::{
     content,
     model::{
-        AuditEntry, Binding, Caller, Case, Code, Event, Head, JobId, MatchedBy, MessageId, Party, Quarantined, Reason,
+        AuditEntry, Binding, Caller, Case, Event, Head, JobId, MatchedBy, MessageId, Party, Quarantined, Reason,
         Session, SessionId, Verdict,
     },
     policy::{
@@ -175,12 +175,10 @@ impl Tx<'_, '_> {
         if let Some(id) = chosen.or(mail.session_id()) {
             return sessions::load(self, admin, id);
         }
-        match Mailslot::of(&mail.case.recipient, self.config) {
-            Mailslot::Agent(name) if self.config.agents.get(&name).is_some_and(|agent| agent.open_inbox) => {
-                self.open_inbox_session(head, &mail.case)
-            }
-            _ => Err(Code::InvalidRequest.because("This mail matches no single session. Name one with `session_id`.")),
+        if Mailslot::of(&mail.case.recipient, self.config).open_inbox(self.config).is_none() {
+            return Err(invalid("This mail matches no single session. Name one with `session_id`."));
         }
+        self.open_inbox_session(head, &mail.case)
     }
 
     /// Queues held mail if the table, with today's registry, would. The admin has not seen it, so no row is waived.

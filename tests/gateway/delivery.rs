@@ -172,6 +172,23 @@ fn an_escalation_reaches_the_operators_out_of_turn_and_their_words_never_reach_t
 }
 
 #[test]
+fn a_colleagues_released_answer_to_an_escalation_is_kept_from_the_vendor_too() {
+    let world = World::start();
+    let (session, company) = (world.open(), world.domain("company.example"));
+    let question = json!({"subject": "Our limit", "text": "May I go to 95?"});
+    let id = world.agent.post(&session.at("/escalations"), question).expect(202).text("/message_id");
+    let answer = company.mail(&session.address, "Up to 120.").with("From", "finance@company.example");
+    let answer = answer.with("Subject", "Re: Our limit").with("In-Reply-To", &format!("<{id}>"));
+    assert!(world.deliver_signed(&company, &session.address, &answer).starts_with("550"));
+    let release = format!("/v1/quarantine/{}/release", world.quarantined()["id"].as_str().unwrap());
+    world.admin.post(&release, json!({})).expect(200);
+    world.agent.claim();
+
+    let follow_up = json!({"to": [VENDOR], "text": "We offer 90."});
+    world.agent.post(&session.at("/messages"), follow_up).refused("invalid_message");
+}
+
+#[test]
 fn only_an_admin_approves_a_held_send_and_its_recipients_are_checked_again() {
     let world = World::start();
     let session = world.open();

@@ -243,6 +243,16 @@ fn an_open_inbox_opens_a_session_bound_to_the_senders_address() {
 }
 
 #[test]
+fn held_mail_for_an_open_inbox_is_released_into_a_new_session_and_not_one_that_its_domain_fits() {
+    let world = World::with("agents.outreach = { open_inbox = true, inbox_sessions_per_day = 0 }");
+    let unrelated = world.open();
+    world.deliver_signed(&world.vendor, PLAIN_ADDRESS, &world.vendor.mail(PLAIN_ADDRESS, "Help, please."));
+    assert_eq!(world.agent.get(&unrelated.at("")).json["held"]["count"], 0);
+    world.admin.post("/v1/quarantine/release", json!({"reason": "flood"})).expect(200);
+    assert_eq!(world.agent.claim()["session"]["bind"], json!([VENDOR]));
+}
+
+#[test]
 fn sigterm_ends_a_long_poll_and_exits_cleanly() {
     let mut world = World::start();
     let agent = world.agent.clone();

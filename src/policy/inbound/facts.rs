@@ -31,6 +31,17 @@ impl Mailslot {
             _ => Self::Other(local),
         }
     }
+
+    /// The agent, if this is its plain address and mail there may open sessions.
+    pub fn open_inbox<'a>(&self, config: &'a Config) -> Option<&'a Agent> {
+        let Self::Agent(name) = self else { return None };
+        config.agents.get(name).filter(|agent| agent.open_inbox)
+    }
+
+    /// The same for one message. Robots open no sessions: that is how two of them end up answering each other.
+    pub fn open_inbox_for<'a>(&self, head: &Head, config: &'a Config) -> Option<&'a Agent> {
+        self.open_inbox(config).filter(|_| head.kind == MessageKind::Reply)
+    }
 }
 
 /// How far the From address can be believed.
@@ -61,12 +72,7 @@ impl<'a> Facts<'a> {
         let slot = Mailslot::of(&case.recipient, config);
         let session = case.registry.session.as_ref().filter(|session| config.agents.contains_key(&session.agent));
         let is_linked = session.is_some_and(|session| session.matched_by != MatchedBy::Domain);
-        // Robots open no sessions: that is how two of them end up answering each other.
-        let inbox = match &slot {
-            Mailslot::Agent(name) if !is_linked && head.kind == MessageKind::Reply => config.agents.get(name),
-            _ => None,
-        };
-        let inbox = inbox.filter(|agent| agent.open_inbox);
+        let inbox = slot.open_inbox_for(head, config).filter(|_| !is_linked);
         let session = session.filter(|_| inbox.is_none());
         let mut facts = Self { head, size, case, config, slot, session, inbox, standing: Standing::Unverified };
         facts.standing = facts.standing_if(|status| status == Status::Pass);
