@@ -14,7 +14,10 @@ use super::{
     visit::Visit,
     widgets::{banner, empty, number},
 };
-use crate::model::{Code, Refusal};
+use crate::{
+    api,
+    model::{Code, Refusal},
+};
 
 const STYLE: &str = include_str!("style.css");
 const ICON: &str = include_str!("icon.svg");
@@ -116,14 +119,8 @@ pub fn page(visit: &Visit, title: &str, content: &Markup) -> Response {
 }
 
 pub fn status_of(refusal: &Refusal) -> StatusCode {
-    match refusal.code {
-        Code::Unauthorized | Code::Forbidden => StatusCode::FORBIDDEN,
-        Code::NotFound => StatusCode::NOT_FOUND,
-        Code::Conflict => StatusCode::CONFLICT,
-        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::BAD_REQUEST,
-    }
+    // RFC 9110 section 15.5.2: a 401 needs a challenge, and a form is none.
+    api::status_of(if refusal.code == Code::Unauthorized { Code::Forbidden } else { refusal.code })
 }
 
 pub fn problem(visit: Option<&Visit>, refusal: &Refusal) -> Response {

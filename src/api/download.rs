@@ -20,9 +20,8 @@ use super::{
     openapi::Operation,
     output::{self, Output},
     pace::Pace,
-    unfinished,
 };
-use crate::gateway::Gateway;
+use crate::{gateway::Gateway, model::Refusal};
 
 /// Never the type that a sender claimed: that could be HTML or a script.
 const MEDIA_TYPE: &str = "application/octet-stream";
@@ -50,12 +49,12 @@ impl Download {
         let pipe = Pipe { chunks, pace: Pace::start(&gateway.settings().config.limits) };
         let writer = tokio::task::spawn_blocking(move || {
             let mut to = BufWriter::with_capacity(CHUNK_BYTES, pipe);
-            let outcome = write(&gateway, &mut to).and_then(|()| to.flush().map_err(|_| unfinished()));
+            let outcome = write(&gateway, &mut to).and_then(|()| to.flush().map_err(|_| Refusal::unfinished()));
             // Dropping it whole would write what a failure left behind.
             drop(to.into_parts());
             outcome
         });
-        let outcome = async { writer.await.map_err(|_| unfinished())? };
+        let outcome = async { writer.await.map_err(|_| Refusal::unfinished())? };
         // A refusal comes before the first byte, while it can still be a problem document.
         let Some(first) = written.recv().await else {
             return outcome.await.map(|()| Self::new(name.into(), Bytes::new()));
@@ -96,7 +95,7 @@ impl Output for Download {
     fn respond(self) -> Result<Response> {
         let mut response = output::response(StatusCode::OK, MEDIA_TYPE, self.body);
         let headers = response.headers_mut();
-        headers.insert(CONTENT_DISPOSITION, disposition(&self.name).try_into().map_err(|_| unfinished())?);
+        headers.insert(CONTENT_DISPOSITION, disposition(&self.name).try_into().map_err(|_| Refusal::unfinished())?);
         headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox; default-src 'none'"));
         Ok(response)
     }

@@ -43,11 +43,11 @@ struct Bucket {
 }
 
 impl Guard {
-    pub(super) fn new(gateway: Gateway) -> Self {
+    pub fn new(gateway: Gateway) -> Self {
         Self { gateway, resource: Some(Resource::Api), shared: Arc::default() }
     }
 
-    pub(super) fn local(gateway: Gateway) -> Self {
+    pub fn local(gateway: Gateway) -> Self {
         Self { resource: None, ..Self::new(gateway) }
     }
 
@@ -56,7 +56,7 @@ impl Guard {
         Self { resource: Some(Resource::Mcp), ..self.clone() }
     }
 
-    pub(super) fn takes_tokens(&self) -> bool {
+    pub fn takes_tokens(&self) -> bool {
         self.resource.is_some()
     }
 

@@ -15,10 +15,10 @@ use super::{
     Result,
     body::{self, Incoming, Memory},
     openapi::{Operation, fields_of},
-    unfinished,
 };
 use crate::{
     config::Limits,
+    gateway::off_thread,
     model::{Code, Draft, Refusal},
 };
 
@@ -176,8 +176,7 @@ impl Input for Draft {
         if bytes.len() <= body::SMALL_BYTES {
             return parse(&bytes);
         }
-        let parse = move || body::check_breadth(&bytes).and_then(|()| parse(&bytes));
-        tokio::task::spawn_blocking(parse).await.map_err(|_| unfinished())?
+        off_thread(move || body::check_breadth(&bytes).and_then(|()| parse(&bytes))).await
     }
 }
 

@@ -24,10 +24,12 @@ use axum::{
 };
 use futures_util::FutureExt;
 
-use self::route::{Capacity, Route};
-pub(crate) use self::{download::Download, input::misfit, output::Output};
-pub use self::{
+pub(crate) use self::{download::Download, input::misfit, output::Output, problem::status_of};
+use self::{
     guard::Guard,
+    route::{Capacity, Route},
+};
+pub use self::{
     problem::Problem,
     routes::{Prune, Unbind, Whoami},
 };
@@ -78,17 +80,12 @@ fn serve(table: Vec<Route>, guard: &Guard) -> Router {
 /// A refusal or a panic leaves as a problem document.
 async fn respond(guard: &Guard, answer: impl Future<Output = Result<Response>>) -> Response {
     let answer = AssertUnwindSafe(answer).catch_unwind().await;
-    answer.unwrap_or_else(|_| Err(unfinished())).unwrap_or_else(|refusal| guard.refuse(refusal))
+    answer.unwrap_or_else(|_| Err(Refusal::unfinished())).unwrap_or_else(|refusal| guard.refuse(refusal))
 }
 
 fn wrong_method() -> Problem {
     let refusal = Code::InvalidRequest.because("This route takes other methods. The Allow header lists them.");
     Problem::with_status(refusal, StatusCode::METHOD_NOT_ALLOWED)
-}
-
-/// After a panic, whose cause is already in the log.
-fn unfinished() -> Refusal {
-    Code::Unavailable.because("The request could not be finished. Try it again, and tell an operator if this repeats.")
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use axum::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Result, openapi::Operation, unfinished};
+use super::{Result, openapi::Operation};
+use crate::model::Refusal;
 
 pub trait Output {
     fn describe(operation: &mut Operation);
@@ -31,7 +32,7 @@ pub fn response(status: StatusCode, media_type: &'static str, body: impl Into<Bo
 }
 
 fn json(status: StatusCode, value: &impl Serialize) -> Result<Response> {
-    Ok(response(status, "application/json", serde_json::to_vec(value).map_err(|_| unfinished())?))
+    Ok(response(status, "application/json", serde_json::to_vec(value).map_err(|_| Refusal::unfinished())?))
 }
 
 macro_rules! json_with {

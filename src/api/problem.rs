@@ -34,7 +34,7 @@ pub struct Problem {
     pub sent_as: Option<MessageId>,
 }
 
-fn status_of(code: Code) -> StatusCode {
+pub fn status_of(code: Code) -> StatusCode {
     match code {
         Code::InvalidRequest => StatusCode::BAD_REQUEST,
         Code::Unauthorized => StatusCode::UNAUTHORIZED,

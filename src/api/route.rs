@@ -16,9 +16,12 @@ use super::{
     input::{self, Call, Input},
     openapi::{self, Operation},
     output::Output,
-    unfinished,
 };
-use crate::{config::Limits, gateway::Gateway, model::Caller};
+use crate::{
+    config::Limits,
+    gateway::Gateway,
+    model::{Caller, Refusal},
+};
 
 /// Far fewer than the runtime's blocking threads, of which a slow handler may need a second.
 const SLOW_AT_ONCE: usize = 32;
@@ -141,6 +144,6 @@ impl Route {
             let _turn = turn;
             Handle::current().block_on(work)
         });
-        apart.await.map_err(|_| unfinished())?
+        apart.await.map_err(|_| Refusal::unfinished())?
     }
 }

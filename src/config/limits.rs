@@ -25,6 +25,8 @@ pub struct Limits {
     pub held_bytes_per_recipient: u64,
     /// Of one session's previews that are neither applied nor expired.
     pub preview_bytes_per_session: u64,
+    /// Of the audit entries for one agent's previews and refusals in a UTC day.
+    pub audit_bytes_per_agent: u32,
 }
 
 impl Default for Limits {
@@ -40,6 +42,7 @@ impl Default for Limits {
             held_per_recipient: 1000,
             held_bytes_per_recipient: 256 << 20,
             preview_bytes_per_session: 256 << 20,
+            audit_bytes_per_agent: 32 << 20,
         }
     }
 }

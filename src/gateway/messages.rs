@@ -1,30 +1,26 @@
 //! Reading a stored message. Its text is extracted now, not when it came.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use quick_cache::{Weighter, sync::Cache};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
-use super::{Direction, Gateway, Result, off_thread, thread};
+use super::{Direction, Gateway, Result, off_thread};
 use crate::{
     content::{self, extract},
     model::{
-        Action, Attachment, Authentication, Caller, Code, Finding, Flag, MatchedBy, Message, MessageId, Page, Paging,
-        Reading, Refusal, Scope, SendStatus, Session, SessionId, Time, Way,
+        Attachment, Authentication, Caller, Code, Flag, MatchedBy, Message, MessageId, Reading, Refusal, Scope,
+        Session, SessionId, Time, Way,
     },
     policy::{access, inbound},
     sanitize::Sanitizer,
-    store::Query,
 };
 
 const DEFAULT_CHARS: usize = 32_000;
 const MOST_CHARS: usize = 1_000_000;
 /// Larger messages are rendered away from the threads that serve connections.
 const INLINE_BYTES: usize = 32 << 10;
-/// How far back quoted history is looked for, in messages and in their bytes.
-const HISTORY: (usize, usize) = (24, 32 << 20);
+const FILES_AT_ONCE: usize = 16;
 
 /// Which part of a long text to return.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -76,38 +72,6 @@ pub struct AttachmentText {
     pub next_offset: Option<usize>,
 }
 
-/// A sent message under today's rules.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Rescanned {
-    pub id: MessageId,
-    pub session_id: SessionId,
-    /// `pass`, or the strictest finding's action.
-    pub action: String,
-    pub findings: Vec<Finding>,
-}
-
-/// The visible text of recent messages, since every reply quotes the same ones again.
-pub(super) struct Texts(Cache<MessageId, Arc<str>, ByLength>);
-
-#[derive(Clone)]
-struct ByLength;
-
-impl Weighter<MessageId, Arc<str>> for ByLength {
-    fn weight(&self, _: &MessageId, text: &Arc<str>) -> u64 {
-        text.len() as u64 + 64
-    }
-}
-
-impl Texts {
-    pub fn new() -> Self {
-        Self(Cache::with_weighter(2000, 8 << 20, ByLength))
-    }
-
-    pub fn forget_all(&self) {
-        self.0.clear();
-    }
-}
-
 /// Runs the detectors over all that an agent is about to read.
 pub(super) fn screen(reading: &mut Reading, agent: &str, sanitizer: &Sanitizer) {
     let Reading { subject, text, extracted_text, from, to, cc, links, attachments, flags, .. } = reading;
@@ -143,9 +107,15 @@ impl Gateway {
 
     pub async fn get_attachment(&self, caller: &Caller, id: MessageId, index: usize) -> Result<(Attachment, Bytes)> {
         self.get_message(caller, id, Window::default()).await?;
-        let raw = self.read(|records| Ok(records.body(records.must_get::<Message>(id)?.body)?))?;
-        let found = off_thread(move || Ok(content::attachment(&raw, index))).await?;
-        found.map(|(attachment, bytes)| (attachment, bytes.into())).ok_or_else(|| Refusal::not_found("attachment"))
+        let gateway = self.clone();
+        let found = off_thread(move || {
+            let raw = gateway.read(|records| Ok(records.body(records.must_get::<Message>(id)?.body)?))?;
+            Ok(content::attachment(&raw, index))
+        });
+        found
+            .await?
+            .map(|(attachment, bytes)| (attachment, bytes.into()))
+            .ok_or_else(|| Refusal::not_found("attachment"))
     }
 
     pub async fn attachment_text(
@@ -155,6 +125,9 @@ impl Gateway {
         index: usize,
         window: Window,
     ) -> Result<AttachmentText> {
+        // A file stays in memory while it waits for an extractor.
+        static TURNS: Semaphore = Semaphore::const_new(FILES_AT_ONCE);
+        let _turn = TURNS.acquire().await;
         let (attachment, bytes) = self.get_attachment(caller, id, index).await?;
         let mut answer =
             AttachmentText { status: "ok".into(), text: None, flags: Vec::new(), truncated: false, next_offset: None };
@@ -172,25 +145,6 @@ impl Gateway {
             Ok(AttachmentText { text: Some(text), truncated: next_offset.is_some(), next_offset, ..answer })
         })
         .await
-    }
-
-    /// Runs today's sanitizer over one page of the mail that was sent.
-    pub async fn rescan_sent(&self, caller: &Caller, paging: &Paging) -> Result<Page<Rescanned>> {
-        access::admin(caller)?;
-        let was_sent = |message: &Message| message.outgoing().is_some_and(|sent| sent.status == SendStatus::Queued);
-        let page = self.read(|records| records.page(Query::all(), paging, was_sent))?;
-        let mut items = Vec::new();
-        for Message { id, session: session_id, body, .. } in page.items {
-            let (raw, session) =
-                self.read(|records| Ok((records.body(body)?, records.must_get::<Session>(session_id)?)))?;
-            let draft =
-                content::draft_from(&raw).map_err(|_| Code::Conflict.because(format!("{id} cannot be read.")))?;
-            let quoted = || self.vendors_words(session_id);
-            let findings = self.settings().sanitizer.check(Some(&session.agent), draft, &quoted).await.findings;
-            let action = Finding::strictest(&findings).map_or("pass", Action::as_str).into();
-            items.push(Rescanned { id, session_id, action, findings });
-        }
-        Ok(Page { items, next: page.next })
     }
 
     fn readable(&self, caller: &Caller, id: MessageId) -> Result<(Message, Session)> {
@@ -242,36 +196,5 @@ impl Gateway {
             })
         };
         if size <= INLINE_BYTES { render() } else { off_thread(render).await }
-    }
-
-    /// What the other side wrote in this session. An operator's words are not among them.
-    pub(super) fn vendors_words(&self, session: SessionId) -> Vec<Arc<str>> {
-        let subjects =
-            self.read(|records| thread::newest_first(records, session).take(HISTORY.0).collect::<Result<Vec<_>>>());
-        let is_vendors = |message: &Message| message.received().is_some() && !message.internal;
-        let subjects =
-            subjects.unwrap_or_default().into_iter().filter(is_vendors).map(|message| message.subject.into());
-        subjects.chain(self.texts_of(session, is_vendors)).collect()
-    }
-
-    /// Knowing less only ever keeps more text and blocks more sends, so a failed read gives nothing.
-    pub(super) fn texts_of(&self, session: SessionId, wanted: impl Fn(&Message) -> bool) -> Vec<Arc<str>> {
-        let texts = self.read(|records| {
-            let (mut texts, mut bytes) = (Vec::new(), 0);
-            for message in thread::newest_first(records, session).take(10 * HISTORY.0) {
-                let message = message?;
-                if message.way == Way::Report || !wanted(&message) {
-                    continue;
-                }
-                bytes += message.body.size;
-                if texts.len() == HISTORY.0 || bytes > HISTORY.1 {
-                    break;
-                }
-                let extract = || records.body(message.body).map(|raw| content::visible_text(&raw).into());
-                texts.push(self.0.texts.0.get_or_insert_with(&message.id, extract)?);
-            }
-            Ok(texts)
-        });
-        texts.unwrap_or_default()
     }
 }

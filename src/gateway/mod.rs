@@ -2,16 +2,19 @@
 
 mod addresses;
 mod admit;
+mod attempts;
 mod audit;
 mod claim;
 mod deliver;
 mod digest;
 mod erase;
+mod history;
 mod inspect;
 mod jobs;
 mod login;
 mod messages;
 mod metrics;
+mod order;
 mod outbox;
 mod prepare;
 mod preview;
@@ -20,6 +23,7 @@ mod queue;
 mod receive;
 mod registry;
 mod release;
+mod rescan;
 mod retention;
 mod review;
 mod send;
@@ -40,6 +44,7 @@ use std::{
 use arc_swap::ArcSwap;
 use aws_lc_rs::hmac;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -50,12 +55,13 @@ pub use self::{
     inspect::{Inspected, Replayed, inspect, replay},
     jobs::{Ack, Extend, JobFilter, JobView, Nack},
     login::{LOGIN_PATH, LoginLink},
-    messages::{AttachmentText, MessageView, Rescanned, Window},
+    messages::{AttachmentText, MessageView, Window},
     outbox::OutboxFilter,
     preview::{Apply, Previewed, PreviewedMessage},
     quarantine::{QuarantineDetail, QuarantineFilter, QuarantineItem},
     receive::{Addressee, Incoming, Outcome, Receipt},
     release::{BulkOutcome, Release, Released},
+    rescan::Rescanned,
     retention::Pruned,
     review::{Mark, Note, ReviewDetail, ReviewItem},
     send::{Escalation, Sent},
@@ -130,7 +136,7 @@ struct Shared {
     stopping: CancellationToken,
     /// Deliveries that this process is attempting, whatever the clock says of their leases.
     in_flight: Mutex<HashSet<MessageId>>,
-    texts: messages::Texts,
+    texts: history::Texts,
     addresses: addresses::Addresses,
     /// Where `listen.http` really listens, once it does.
     http: OnceLock<config::Endpoint>,
@@ -146,7 +152,7 @@ impl Gateway {
             metrics: metrics::Metrics::new(),
             stopping: CancellationToken::new(),
             in_flight: Mutex::default(),
-            texts: messages::Texts::new(),
+            texts: history::Texts::new(),
             http: OnceLock::new(),
         })))
     }
@@ -247,8 +253,35 @@ fn invalid(detail: impl std::fmt::Display) -> Refusal {
     Code::InvalidRequest.because(detail.to_string())
 }
 
+/// Each may hold a whole message several times over, and the runtime alone would run hundreds.
+const OFF_THREAD_AT_ONCE: usize = 16;
+
 /// Runs work that may take long away from the threads that serve connections.
 pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let failed = |_| Code::Unavailable.because("The request could not be finished. Try it again.");
-    tokio::task::spawn_blocking(work).await.map_err(failed)?
+    static TURNS: Semaphore = Semaphore::const_new(OFF_THREAD_AT_ONCE);
+    let turn = TURNS.acquire().await;
+    // The work keeps its turn even if its caller leaves.
+    let apart = tokio::task::spawn_blocking(move || (work(), turn).0);
+    apart.await.map_err(|_| Refusal::unfinished())?
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_so_much_work_runs_off_thread_at_once_though_its_callers_leave() {
+        let gate = Arc::new(tokio::sync::RwLock::new(0));
+        let closed = gate.write().await;
+        for _ in 0..2 * OFF_THREAD_AT_ONCE {
+            let gate = gate.clone();
+            let work = off_thread(move || Ok(*gate.blocking_read()));
+            assert!(tokio::task::unconstrained(work).now_or_never().is_none());
+        }
+        assert_eq!(Arc::strong_count(&gate), 1 + OFF_THREAD_AT_ONCE);
+        drop(closed);
+        assert_eq!(off_thread(|| Ok(7)).await, Ok(7));
+    }
 }

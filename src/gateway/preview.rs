@@ -1,18 +1,19 @@
 //! Preview, then apply: a single-use token stands for one exact draft.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Gateway, Result, Sent,
-    prepare::{Order, Passage, Prepared},
+    Gateway, Result, Sent, Tx, invalid,
+    order::Order,
+    prepare::{Passage, Prepared},
 };
 use crate::{
     model::{
-        Caller, Code, DAY, Draft, Finding, Mailbox, MessageId, Preview, Refusal, SendStatus, SessionId, Time,
-        TokenKind, sha256,
+        Caller, Code, DAY, Draft, DraftAttachment, Finding, Mailbox, MessageId, Preview, Refusal, SendStatus,
+        SessionId, Time, TokenKind, sha256,
     },
     policy::outbound::{self, Route},
     store::{Records, Tally},
@@ -43,6 +44,18 @@ pub struct PreviewedMessage {
     pub html: Option<String>,
     pub in_reply_to: Option<String>,
     pub attachments: Vec<PreviewedAttachment>,
+}
+
+impl PreviewedMessage {
+    fn of(from: Mailbox, Draft { to, cc, bcc, subject, text, html, in_reply_to, attachments, .. }: Draft) -> Self {
+        let listed = |DraftAttachment { filename, content_type, content, .. }| PreviewedAttachment {
+            filename,
+            content_type,
+            size_bytes: content.len(),
+        };
+        let (subject, attachments) = (subject.unwrap_or_default(), attachments.into_iter().map(listed).collect());
+        Self { from, to, cc, bcc, subject, text, html, in_reply_to, attachments }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -78,46 +91,44 @@ impl Gateway {
     /// Runs the whole gate, and changes nothing but the audit log.
     pub async fn preview(&self, caller: &Caller, session: SessionId, draft: Draft) -> Result<Previewed> {
         let mut order = Order::new(caller, Route::Preview, session, draft);
-        let Prepared { order: leaving, from, subject, status, findings, entry, content, .. } =
-            match self.prepare(&mut order).await {
-                Ok(Passage::New(prepared)) => *prepared,
-                Ok(Passage::Repeat(first)) => return Err(used(first.id)),
-                Err(refusal) => return Err(self.refuse(&order, refusal).await),
-            };
-        let confirmation_token = TokenKind::Confirmation.mint(&[]);
-        let token_hash = sha256(confirmation_token.as_bytes());
-        let stored = serde_json::to_vec(&order.draft).map_err(super::invalid)?.into();
-        let by = caller.id.clone();
-        let keep = self.write(move |tx| {
-            outbound::room_for_preview(tx.count(&Tally::PreviewBytes(session))?, &tx.config.limits)?;
-            let (draft, expires_at) = (Some(tx.put_body(&stored)), tx.now + GOOD_FOR);
-            tx.insert(&Preview { token_hash, caller: by, session, draft, sent_as: None, expires_at })?;
-            tx.log_with(entry.outcome(status.as_str()), content)?;
-            Ok(expires_at)
-        });
-        let expires_at = match keep.await {
-            Ok(expires_at) => expires_at,
-            Err(refusal) => return Err(self.refuse(&order, refusal).await),
+        let (passage, order) = (self.prepare(&mut order).await, Arc::new(order));
+        let previewed = match passage {
+            Ok(Passage::New(prepared)) => self.keep_preview(order.clone(), prepared).await,
+            Ok(Passage::Repeat(first)) => Err(used(first.id)),
+            Err(refusal) => Err(refusal),
         };
+        match previewed {
+            Err(refusal) => Err(self.refuse(&order, refusal).await),
+            previewed => previewed,
+        }
+    }
 
-        let Draft { to, cc, bcc, text, html, in_reply_to, attachments, .. } = leaving.draft;
-        let attachments = attachments.into_iter().map(|attachment| PreviewedAttachment {
-            size_bytes: attachment.content.len(),
-            filename: attachment.filename,
-            content_type: attachment.content_type,
-        });
-        let message = PreviewedMessage {
-            from,
-            to,
-            cc,
-            bcc,
-            subject,
-            text,
-            html,
-            in_reply_to,
-            attachments: attachments.collect(),
-        };
-        Ok(Previewed { status, message, findings, confirmation_token, expires_at })
+    async fn keep_preview(&self, order: Arc<Order>, prepared: Prepared) -> Result<Previewed> {
+        let Prepared { from, draft, recipients, findings, entry, content, .. } = prepared;
+        let stored = serde_json::to_vec(&order.draft).map_err(invalid)?.into();
+        self.write(move |tx| {
+            let status = order.judge(tx, &recipients.all, &findings, tx.now, tx.config)?.permit.status;
+            outbound::room_for_preview(tx.count(&Tally::PreviewBytes(order.session))?, &tx.config.limits)?;
+            let (confirmation_token, expires_at) = (TokenKind::Confirmation.mint(&[]), tx.now + GOOD_FOR);
+            let preview = Preview {
+                token_hash: sha256(confirmation_token.as_bytes()),
+                caller: order.caller.id.clone(),
+                session: order.session,
+                draft: Some(tx.put_body(&stored)),
+                sent_as: None,
+                expires_at,
+            };
+            tx.insert(&preview)?;
+            tx.log_attempt(&order.caller, entry.outcome(status.as_str()), content)?;
+            Ok(Previewed {
+                status,
+                message: PreviewedMessage::of(from, draft),
+                findings,
+                confirmation_token,
+                expires_at,
+            })
+        })
+        .await
     }
 
     /// Runs the gate again on the stored draft, and sends it.
@@ -159,7 +170,7 @@ impl Gateway {
     }
 }
 
-impl super::Tx<'_, '_> {
+impl Tx<'_, '_> {
     /// The record stays for a day, so that a late retry still learns what its token sent.
     pub(super) fn use_preview(&mut self, token_hash: &str, sent_as: MessageId) -> Result<()> {
         let (preview, expires_at) = (usable(self, token_hash, self.now)?, self.now + DAY);

@@ -1,19 +1,19 @@
 //! Sending: one transaction records the message, binding, turn, audit entry and outbox entry.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Gateway, Result, Tx,
-    prepare::{self, Order, Passage, Prepared},
-    registry,
+    order::{Judged, Order},
+    prepare::{Passage, Prepared},
 };
 use crate::{
     model::{
-        Address, AuditContent, AuditEntry, Caller, Contact, DeliveryStatus, Draft, Event, Finding, Job, Message,
-        MessageId, Outgoing, Recipient, Refusal, Relation, Retry, SendStatus, Session, SessionId, Turn, Way,
+        Address, Caller, Contact, DeliveryStatus, Draft, Finding, Job, Message, MessageId, Outgoing, Recipient,
+        Relation, Retry, SendStatus, Session, SessionId, Turn, Way,
     },
     policy::outbound::Route,
 };
@@ -73,8 +73,12 @@ impl Gateway {
 
     pub(super) async fn dispatch(&self, mut order: Order) -> Result<Sent> {
         let started = Instant::now();
-        let sent = match self.prepare(&mut order).await {
-            Ok(Passage::New(prepared)) => self.write(move |tx| tx.record_send(*prepared)).await,
+        let (passage, order) = (self.prepare(&mut order).await, Arc::new(order));
+        let sent = match passage {
+            Ok(Passage::New(prepared)) => {
+                let order = order.clone();
+                self.write(move |tx| tx.record_send(&order, prepared)).await
+            }
             Ok(Passage::Repeat(first)) => Ok(first),
             Err(refusal) => Err(refusal),
         };
@@ -87,69 +91,56 @@ impl Gateway {
             Err(refusal) => Err(self.refuse(&order, refusal).await),
         }
     }
-
-    /// A refused send changes nothing but the audit log.
-    pub(super) async fn refuse(&self, order: &Order, refusal: Refusal) -> Refusal {
-        let settings = self.settings();
-        let refusal = Refusal { detail: settings.scrub(&refusal.detail), ..refusal };
-        self.0.metrics.refused(refusal.code);
-        tracing::info!(status = "refused", code = refusal.code.as_str(), session = %order.session, "send");
-        if refusal.code.is_temporary() {
-            return refusal;
-        }
-        let (entry, content) = order.audit(Event::Refusal, &settings);
-        let entry = AuditEntry { findings: refusal.findings.clone(), ..entry.outcome(refusal.code.as_str()) };
-        self.write(move |tx| tx.log_with(entry, content)).await.err().unwrap_or(refusal)
-    }
 }
 
 impl Tx<'_, '_> {
-    fn record_send(&mut self, prepared: Prepared) -> Result<Sent> {
-        let Prepared { order, id, subject, references, recipients, raw, findings, entry, content, .. } = prepared;
-        // Everything is judged again: another send may have won the turn or the token meanwhile.
-        if let Some(first) = prepare::first_answer(self, &order)? {
+    fn record_send(&mut self, order: &Order, prepared: Prepared) -> Result<Sent> {
+        let Prepared { id, draft, references, recipients, raw, findings, entry, content, .. } = prepared;
+        // Another request may have used the key or the token meanwhile.
+        if let Some(first) = order.first_answer(self)? {
             return Ok(first);
         }
         if let Some(token_hash) = &order.preview {
             self.use_preview(token_hash, id)?;
         }
-        let mut session = order.load_session(self)?;
-        let permit = prepare::judge(self, &order, &session, &recipients.all, &findings, self.now, self.config)?;
+        let Judged { permit, mut session, mut usage, new_domains } =
+            order.judge(self, &recipients.all, &findings, self.now, self.config)?;
         if order.opens.is_some() {
             self.open(&session, Some(order.caller.id.clone()))?;
         }
         if let Some(binding) = permit.binds {
             self.bind(&mut session, binding, &order.caller.id)?;
         }
-        let mut usage = registry::usage(self, &session.agent)?;
         if order.route == Route::Escalation {
             usage.escalations.add(self.now, 1);
         } else {
             usage.sends.add(self.now, 1);
-            usage.new_domains.add(self.now, self.note_contacts(&session, &recipients.all)?);
+            usage.new_domains.add(self.now, new_domains.len());
+            for domain in new_domains {
+                self.insert(&Contact::of(&session, Relation::Introduced, domain))?;
+            }
             self.end_turn(&mut session, id, &recipients.all)?;
         }
         self.put(&usage)?;
 
-        let pending =
-            order.deliver_to(&recipients.all).map(|address| Recipient { address, status: DeliveryStatus::Pending });
-        let AuditContent { rationale, .. } = &content;
+        let is_delivered = |address: &Address| order.envelope.as_ref().is_none_or(|only| only.contains(address));
+        let pending = recipients.all.into_iter().filter(is_delivered);
         let message = Message {
             id,
             session: session.id,
             at: self.now,
             message_id: entry.message_id.clone(),
-            subject,
+            subject: draft.subject.unwrap_or_default(),
             references,
             internal: order.route == Route::Escalation,
             body: self.put_body(&raw),
             way: Way::Sent(Outgoing {
                 status: permit.status,
-                to: recipients.to.clone(),
-                recipients: pending.collect(),
+                to: recipients.to,
+                recipients: pending.map(|address| Recipient { address, status: DeliveryStatus::Pending }).collect(),
                 findings,
                 credential: order.caller.id.clone(),
-                rationale: rationale.clone(),
+                rationale: content.rationale.clone(),
                 retry: order.retry.clone().map(|(key, draft)| Retry { key, draft, answer: permit.status }),
             }),
         };
@@ -171,16 +162,6 @@ impl Tx<'_, '_> {
         }
         session.sends += 1;
         self.start_waiting(session);
-        Ok(())
-    }
-
-    /// Returns how many of the domains are new to the agent.
-    fn note_contacts(&mut self, session: &Session, recipients: &[Address]) -> Result<u32> {
-        let contact = |relation, party| Contact { agent: session.agent.clone(), relation, party, session: session.id };
-        let domains = prepare::new_domains(self, &session.agent, recipients)?;
-        let count = domains.len().try_into().unwrap_or(u32::MAX);
-        domains.into_iter().try_for_each(|domain| self.insert(&contact(Relation::Introduced, domain)))?;
-        recipients.iter().try_for_each(|address| self.put(&contact(Relation::WroteTo, address.folded())))?;
-        Ok(count)
+        self.note_awaited(session)
     }
 }

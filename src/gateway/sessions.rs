@@ -11,7 +11,7 @@ use crate::{
         Address, AuditContent, AuditEntry, Binding, Caller, Contact, DayCount, Event, Page, Paging, Party, Refusal,
         Relation, Scope, Session, SessionId, SessionState, Time, Turn, random_text,
     },
-    policy::{access, timing},
+    policy::{access, outbound, timing},
     store::{Query, Records, key},
 };
 
@@ -116,6 +116,23 @@ pub(super) fn by_address(records: &Records, local: &str) -> Result<Option<Sessio
     Ok(records.first(Session::BY_ADDRESS.under(key![local]))?)
 }
 
+/// One of `addresses` that another session of the same agent awaits a reply from.
+pub(super) fn awaited_elsewhere<'a>(
+    records: &Records,
+    session: &Session,
+    addresses: &'a [Address],
+) -> Result<Option<&'a Address>> {
+    for address in addresses {
+        let last = records.get::<Contact>(Contact::prefix(&session.agent, Relation::WroteTo, &address.folded()))?;
+        if let Some(other) = last.filter(|last| last.session != session.id)
+            && records.must_get::<Session>(other.session)?.awaited().contains(address)
+        {
+            return Ok(Some(address));
+        }
+    }
+    Ok(None)
+}
+
 fn check_context(context: &Value) -> Result<()> {
     if context.to_string().len() > MOST_CONTEXT_BYTES {
         return Err(invalid(format!(
@@ -213,6 +230,9 @@ impl Gateway {
                 return Ok(());
             }
             tx.relink(session, |session| session.closed_at = None)?;
+            // While it was closed, others were free to write to whom it awaits.
+            outbound::not_awaited(awaited_elsewhere(tx, session, session.awaited())?)?;
+            tx.note_awaited(session)?;
             // Or a session that closed for being idle would close again at once.
             tx.start_waiting(session);
             tx.log(AuditEntry::of(Event::SessionReopened).by(by).session(session.id))
@@ -267,13 +287,7 @@ fn naming(party: &Party) -> AuditContent {
 
 fn contacts(session: &Session) -> Vec<Contact> {
     let live = session.bindings.iter().filter(|_| session.closed_at.is_none());
-    let contact = |binding: &Binding| Contact {
-        agent: session.agent.clone(),
-        relation: Relation::Bound,
-        party: binding.party.to_string(),
-        session: session.id,
-    };
-    live.map(contact).collect()
+    live.map(|binding| Contact::of(session, Relation::Bound, binding.party.to_string())).collect()
 }
 
 /// Those that take `&mut Session` leave it to the caller to store it.
@@ -300,6 +314,12 @@ impl Tx<'_, '_> {
     pub(super) fn start_waiting(&self, session: &mut Session) {
         session.last_mail_at = self.now;
         session.wake_at = timing::next_wake(session, self.now, &self.config.sessions);
+    }
+
+    /// Lets [`awaited_elsewhere`] find the session.
+    pub(super) fn note_awaited(&mut self, session: &Session) -> Result<()> {
+        let contact = |address: &Address| Contact::of(session, Relation::WroteTo, address.folded());
+        Ok(session.awaited().iter().try_for_each(|address| self.put(&contact(address)))?)
     }
 
     pub(super) fn bind(&mut self, session: &mut Session, binding: Binding, by: &str) -> Result<()> {

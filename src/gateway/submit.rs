@@ -2,11 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{
-    Gateway, Result, Sent,
-    prepare::{self, Order},
-    registry, sessions,
-};
+use super::{Gateway, Result, Sent, order::Order, prepare, registry, sessions};
 use crate::{
     config::Config,
     content,

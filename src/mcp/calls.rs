@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::misfit,
-    gateway::{Ack, Claim, Gateway, Nack, SessionFilter, Window},
+    gateway::{Ack, Claim, Gateway, Nack, SessionFilter, Window, off_thread},
     model::{Caller, Code, JobId, MessageId, Page, Paging, Reading, Refusal, Scope, SessionId, SessionState, words},
 };
 
@@ -109,7 +109,11 @@ impl Calls {
         let session = parse::<Named>(json!({"session_id": named}))?.session_id.or(caller.confined_to());
         let session = session.ok_or_else(|| Code::InvalidRequest.because("Name the session in `session_id`."));
         match tool {
-            Tool::GetStatus => self.get_status(&parse(arguments)?),
+            Tool::GetStatus => {
+                // A search by state can pass over very many sessions.
+                let (calls, request) = (self.clone(), parse(arguments)?);
+                off_thread(move || calls.get_status(&request)).await
+            }
             Tool::OpenSession => {
                 let (opened, _) = gateway.open_session(caller, parse(arguments)?).await?;
                 fit(|room| Ok(Session::of(&opened, 0, room)))

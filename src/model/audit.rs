@@ -38,6 +38,8 @@ words! {
         Apply = "apply",
         Escalation = "escalation",
         Refusal = "refusal",
+        /// Today's room for an agent's previews and refusals is used up; the rest gets no entry.
+        AttemptsUnlisted = "attempts_unlisted",
         Approval = "approval",
         Denial = "denial",
         Delivery = "delivery",

@@ -65,4 +65,10 @@ impl Refusal {
     pub fn not_found(what: &str) -> Self {
         Code::NotFound.because(format!("There is no such {what}. Check the id."))
     }
+
+    /// After a panic, whose cause is already in the log.
+    pub fn unfinished() -> Self {
+        Code::Unavailable
+            .because("The request could not be finished. Try it again, and tell an operator if this repeats.")
+    }
 }

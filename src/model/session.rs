@@ -59,8 +59,12 @@ impl Session {
         }
     }
 
-    pub fn awaits(&self, address: &Address) -> bool {
-        self.closed_at.is_none() && matches!(&self.turn, Turn::Awaiting { from } if from.contains(address))
+    /// Whom it waits for. A closed session waits for nobody.
+    pub fn awaited(&self) -> &[Address] {
+        match (self.closed_at, &self.turn) {
+            (None, Turn::Awaiting { from }) => from,
+            _ => &[],
+        }
     }
 
     pub fn may_write_to(&self, address: &Address, providers: &Providers) -> bool {
@@ -81,8 +85,8 @@ impl DayCount {
         if self.0 == Self::day(now) { self.1 } else { 0 }
     }
 
-    pub fn add(&mut self, now: Time, count: u32) {
-        *self = Self(Self::day(now), self.on(now).saturating_add(count));
+    pub fn add(&mut self, now: Time, count: usize) {
+        *self = Self(Self::day(now), self.on(now).saturating_add(count.try_into().unwrap_or(u32::MAX)));
     }
 }
 
@@ -94,13 +98,15 @@ pub struct Usage {
     pub new_domains: DayCount,
     pub escalations: DayCount,
     pub inbox_sessions: DayCount,
+    /// Of the audit entries for its previews and refusals.
+    pub audit_bytes: DayCount,
 }
 
 words! {
     Relation {
         /// The live session has this binding.
         Bound = "bound",
-        /// The session was the agent's last to write to this address.
+        /// The session was the agent's last to await this address.
         WroteTo = "wrote_to",
         /// The session was the agent's first to write to this domain.
         Introduced = "introduced",
@@ -114,4 +120,10 @@ pub struct Contact {
     pub relation: Relation,
     pub party: String,
     pub session: SessionId,
+}
+
+impl Contact {
+    pub fn of(session: &Session, relation: Relation, party: String) -> Self {
+        Self { agent: session.agent.clone(), relation, party, session: session.id }
+    }
 }

@@ -59,7 +59,7 @@ pub struct Send<'a> {
     pub recipients: &'a [Address],
     pub usage: &'a Usage,
     /// How many of the recipients' domains the agent has never written to.
-    pub new_domains: u32,
+    pub new_domains: usize,
     /// A recipient that another session of the agent awaits.
     pub awaited_elsewhere: Option<&'a Address>,
 }
@@ -144,7 +144,12 @@ fn turn(send: &Send) -> Result<(), Refusal> {
             Code::AwaitingReply.because("It is not your turn. Stop now: a job will wake you when there is news.")
         );
     }
-    match send.awaited_elsewhere {
+    not_awaited(send.awaited_elsewhere)
+}
+
+/// One session of an agent at a time awaits an address.
+pub fn not_awaited(elsewhere: Option<&Address>) -> Result<(), Refusal> {
+    match elsewhere {
         Some(address) => Err(Code::AwaitingReply.because(format!(
             "Another session already awaits a reply from {address}. Wait for it, or close that session."
         ))),
@@ -154,8 +159,8 @@ fn turn(send: &Send) -> Result<(), Refusal> {
 
 fn budgets(send: &Send) -> Result<(), Refusal> {
     let Send { now, agent, usage, .. } = *send;
-    let daily = |name: &str, used: u32, wanted: u32, most: u32| {
-        if wanted == 0 || used.saturating_add(wanted) <= most {
+    let daily = |name: &str, used: u32, wanted: usize, most: u32| {
+        if wanted <= most.saturating_sub(used) as usize {
             return Ok(());
         }
         let tomorrow = now.floor(DAY) + DAY;

@@ -130,3 +130,16 @@ fn a_backup_that_its_reader_stalls_is_given_up_and_ends_in_an_error() {
     assert!(rest.len() < 16_000_000 && !rest.ends_with(b"\r\n0\r\n\r\n"));
     assert!(world.admin.get("/v1/admin/backup").expect(200).body.len() > 16_000_000);
 }
+
+#[test]
+fn a_token_revoked_while_its_draft_is_on_the_way_sends_nothing() {
+    let world = World::start();
+    let made = world.admin.post("/v1/tokens", json!({"agent": "outreach", "scopes": ["send"]})).expect(201);
+    let (line, body) = (format!("POST {}", world.open().at("/messages")), draft().to_string());
+    let headers = format!("Expect: 100-continue\r\nContent-Length: {}\r\n", body.len());
+    let mut upload = begin(&world, &line, &made.text("/token"), &headers);
+    assert_eq!(status(&mut upload), "100");
+    Answer::to(world.admin.request(Method::DELETE, &format!("/v1/tokens/{}", made.text("/id")))).expect(204);
+    upload.get_mut().write_all(body.as_bytes()).unwrap();
+    assert_eq!(status(&mut upload), "401");
+}

@@ -19,6 +19,7 @@ mod oauth;
 mod operations;
 mod outbound;
 mod page;
+mod previews;
 mod properties;
 mod reload;
 mod safety;

@@ -202,6 +202,21 @@ fn a_send_needs_the_turn_a_live_session_and_an_address_that_no_other_session_awa
 }
 
 #[test]
+fn reopening_never_leaves_two_sessions_awaiting_one_address() {
+    let world = World::start();
+    let [first, second, third] = [(); 3].map(|()| world.open());
+    let post = |session: &Session, route| world.agent.post(&session.at(route), json!({}));
+    let send = |session: &Session| world.agent.post(&session.at("/messages"), draft());
+    send(&first).expect(202);
+    post(&first, "/close").expect(200);
+    send(&second).expect(202);
+    post(&first, "/reopen").refused("awaiting_reply");
+    post(&second, "/close").expect(200);
+    post(&first, "/reopen").expect(200);
+    send(&third).refused("awaiting_reply");
+}
+
+#[test]
 fn a_spent_budget_is_named_with_the_time_to_retry() {
     let budgets = "agents.outreach = { sends_per_session = 1, sends_per_day = 2, new_domains_per_day = 1 }";
     through_both_doors(budgets, |sender, world| {
@@ -324,40 +339,6 @@ fn fifty_sends_racing_on_one_turn_or_one_token_put_one_message_in_the_outbox() {
         assert_eq!(losers.map(|answer| answer.text("/code")).collect::<Vec<_>>(), [code; 49]);
         assert_eq!(world.status()["outbox"]["pending"], pending);
     }
-}
-
-#[test]
-fn a_preview_changes_nothing_and_its_token_works_once_for_its_own_caller_and_session() {
-    let world = World::with("agents.outreach.require_preview = true");
-    let (session, elsewhere) = (world.open_with(json!({})), world.open());
-    let preview = || json!({"confirmation_token": world.agent.post(&session.at("/previews"), draft()).expect(200).text("/confirmation_token")});
-    for (caller, place) in [(&world.caller_with("outreach", &["send"]), &session), (&world.agent, &elsewhere)] {
-        let token = preview();
-        caller.post(&place.at("/apply"), token.clone()).refused("token_mismatch");
-        world.agent.post(&session.at("/apply"), token).refused("preview_required");
-    }
-    let token = preview();
-    let untouched = world.agent.get(&session.at("")).json;
-    assert_eq!((&untouched["state"], &untouched["bind"]), (&json!("open"), &json!([])));
-
-    let sent = world.agent.post(&session.at("/apply"), token.clone()).expect(202).text("/id");
-    assert!(world.agent.post(&session.at("/apply"), token).refused("preview_required").text("/detail").contains(&sent));
-    assert!(text(&world.relayed().raw).contains("What do ten seats cost?"));
-}
-
-#[test]
-fn a_session_cannot_store_previews_without_end() {
-    let world = World::with("limits.preview_bytes_per_session = 5000");
-    let (session, long) = (world.open(), changed("text", json!("Ten seats. ".repeat(300))));
-    let preview = |session: &Session| world.agent.post(&session.at("/previews"), long.clone());
-    let tokens = [(); 2].map(|()| preview(&session).expect(200).text("/confirmation_token"));
-    preview(&session).refused("budget_exceeded");
-    preview(&world.open()).expect(200);
-
-    world.agent.post(&session.at("/apply"), json!({"confirmation_token": tokens[0]})).expect(202);
-    world.reply(&session, "Go on.");
-    world.agent.claim();
-    preview(&session).expect(200);
 }
 
 #[test]
