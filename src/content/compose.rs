@@ -1,5 +1,7 @@
 //! Composing outgoing mail from a draft. No header of the caller's passes through.
 
+use std::borrow::Cow;
+
 use mail_builder::{
     MessageBuilder,
     headers::{address::Address, content_type::ContentType, date::Date, message_id::MessageId, raw::Raw},
@@ -22,7 +24,7 @@ pub struct Letter<'a> {
 }
 
 fn address(mailbox: &Mailbox) -> Address<'_> {
-    Address::new_address(mailbox.name.as_deref(), mailbox.address.to_string())
+    Address::new_address(mailbox.name.as_deref().map(literal), mailbox.address.to_string())
 }
 
 pub fn compose(letter: &Letter) -> Vec<u8> {
@@ -37,7 +39,7 @@ pub fn compose(letter: &Letter) -> Vec<u8> {
 
     let mut message = MessageBuilder::new()
         .from(address(letter.from))
-        .subject(draft.subject.as_deref().unwrap_or_default())
+        .subject(literal(draft.subject.as_deref().unwrap_or_default()))
         .date(Date::new(letter.date.seconds().cast_signed()))
         .message_id(letter.message_id)
         .references(MessageId::new_list(references.into_iter()))
@@ -51,7 +53,9 @@ pub fn compose(letter: &Letter) -> Vec<u8> {
         message = message.in_reply_to(parent);
     }
     if letter.auto_submitted {
-        message = message.header("Auto-Submitted", Raw::new("auto-generated"));
+        // RFC 3834 section 5.2. To follow up on our own mail is no answer.
+        let is_answer = parent.is_some_and(|id| id.rsplit('@').next() != letter.message_id.rsplit('@').next());
+        message = message.header("Auto-Submitted", Raw::new(if is_answer { "auto-replied" } else { "auto-generated" }));
     }
     let mut pictures = Vec::new();
     for attachment in &draft.attachments {
@@ -59,10 +63,10 @@ pub fn compose(letter: &Letter) -> Vec<u8> {
         let is_shown = |id: &&str| draft.html.as_ref().is_some_and(|html| html.contains(&format!("cid:{id}")));
         match attachment.content_id.as_deref().filter(is_id).filter(is_shown) {
             Some(id) => {
-                let disposition = ContentType::new("inline").attribute("filename", attachment.filename.as_str());
+                let disposition = ContentType::new("inline").attribute("filename", literal(&attachment.filename));
                 pictures.push(part.header("Content-Disposition", disposition).cid(id));
             }
-            None => message.attachments.get_or_insert_default().push(part.attachment(attachment.filename.as_str())),
+            None => message.attachments.get_or_insert_default().push(part.attachment(literal(&attachment.filename))),
         }
     }
     message.html_body = draft.html.as_deref().map(|html| {
@@ -82,8 +86,15 @@ pub fn compose(letter: &Letter) -> Vec<u8> {
     raw
 }
 
+/// mail-builder passes on text that looks like an encoded word (against RFC 2047 section 7), and a reader would
+/// decode it to other text than the sanitizer saw.
+fn literal(text: &str) -> Cow<'_, str> {
+    let looks_encoded = text.split_once("=?").is_some_and(|(_, rest)| rest.contains("?="));
+    if looks_encoded { text.replace("=?", "= ?").into() } else { text.into() }
+}
+
 /// A lone CR must not reach the wire, where a relay could take it for a line's end.
-fn lines(text: &str) -> std::borrow::Cow<'_, str> {
+fn lines(text: &str) -> Cow<'_, str> {
     if text.contains(['\r', '\0']) {
         text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "").into()
     } else {
@@ -139,7 +150,37 @@ pub fn reply_subject(subject: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::content::{draft_from, mailbox};
+    use crate::{
+        content::{draft_from, headers::Headers, mailbox},
+        model::DraftAttachment,
+    };
+
+    fn composed(draft: &Draft, to: &[Mailbox], references: &[String]) -> Vec<u8> {
+        let from = &mailbox::only(b"outreach@a.example").unwrap();
+        let (message_id, date) = ("1@a.example", Time::now());
+        compose(&Letter { from, to, cc: &[], draft, message_id, references, date, auto_submitted: true })
+    }
+
+    #[test]
+    fn text_that_looks_encoded_is_not_decoded_by_its_reader() {
+        let word = "=?utf-8?Q?=41?=";
+        let file = DraftAttachment { filename: word.into(), content_type: "text/csv".into(), ..Default::default() };
+        let draft = Draft { subject: Some(word.into()), attachments: vec![file], ..Draft::default() };
+        let read = draft_from(&composed(&draft, &[format!("{word} <b@b.example>").parse().unwrap()], &[])).unwrap();
+        for text in [&read.subject.unwrap(), &read.to[0], &read.attachments[0].filename] {
+            assert!(text.contains("utf-8"), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_an_answer_to_somebody_elses_mail_is_marked_as_replied() {
+        for (parent, mark) in
+            [("", "auto-generated"), ("0@a.example", "auto-generated"), ("0@b.example", "auto-replied")]
+        {
+            let sent = composed(&Draft::default(), &[], &[parent.into()]);
+            assert!(Headers::split(&sent).says("Auto-Submitted", mark), "{parent}");
+        }
+    }
 
     #[test]
     fn a_submitted_picture_keeps_its_id_and_an_invitation_its_method() {
@@ -148,18 +189,7 @@ mod tests {
             --a\r\nContent-Type: image/png; name=logo.png\r\nContent-ID: <logo@a.example>\r\n\r\npicture\r\n\
             --a\r\nContent-Type: text/calendar; charset=utf-7; method=REQUEST; name=a.ics\r\n\r\nBEGIN\r\n--a--\r\n";
         let draft = &draft_from(raw.as_bytes()).unwrap();
-        let from = &mailbox::only(b"outreach@a.example").unwrap();
-        let (message_id, date) = ("1@a.example", Time::now());
-        let sent = compose(&Letter {
-            from,
-            to: &[],
-            cc: &[],
-            draft,
-            message_id,
-            references: &[],
-            date,
-            auto_submitted: false,
-        });
+        let sent = composed(draft, &[], &[]);
         let files = draft_from(&sent).unwrap().attachments;
         assert_eq!(files, draft.attachments);
         assert_eq!(files[0].content_id.as_deref(), Some("logo@a.example"));

@@ -73,9 +73,26 @@ impl<'a> Headers<'a> {
 
     /// Whether the value, without its parameters and comments, is `word`.
     pub fn says(&self, name: &str, word: &str) -> bool {
-        let first = self.get(name).split(|byte| matches!(byte, b';' | b'(')).next();
+        let value = self.get(name);
+        let first = value[comments_end(value)..].split(|byte| matches!(byte, b';' | b'(')).next();
         first.is_some_and(|own| own.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
     }
+}
+
+/// Where the white space and comments that open a value end (RFC 5322 section 3.2.2).
+pub fn comments_end(value: &[u8]) -> usize {
+    let (mut depth, mut is_escaped) = (0_usize, false);
+    let is_text = |byte: &u8| {
+        match byte {
+            _ if std::mem::take(&mut is_escaped) => {}
+            b'(' => depth += 1,
+            _ if depth == 0 => return !byte.is_ascii_whitespace(),
+            b')' => depth -= 1,
+            _ => is_escaped = *byte == b'\\',
+        }
+        false
+    };
+    value.iter().position(is_text).unwrap_or(value.len())
 }
 
 /// The first line with its line break.
@@ -93,4 +110,17 @@ fn field_name(line: &[u8]) -> Option<(&[u8], usize)> {
     let colon = length + line[length..].iter().position(|byte| !matches!(byte, b' ' | b'\t'))?;
     // A MIME boundary may hold a colon.
     (length > 0 && line[colon] == b':' && !line.starts_with(b"--")).then(|| (&line[..length], colon))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_says_its_word_among_comments_and_parameters() {
+        let says =
+            |value| Headers::split(format!("Auto-Submitted:{value}\r\n").as_bytes()).says("Auto-Submitted", "no");
+        assert!(["No", " (a; (b))\r\n no (c)", " no; x=y"].into_iter().all(says));
+        assert!(!["", " (no)", " (a no", " not"].into_iter().any(says));
+    }
 }

@@ -126,7 +126,8 @@ impl Evidence<'_> {
         is_one_of(self.label, REPLY_LABELS) || is_one_of(self.label, FORWARD_LABELS)
     }
 
-    /// A sign that no person pressed Send, too weak to decide anything by itself.
+    /// A sign that no person pressed Send, too weak to decide anything by itself. The doors record the null sender
+    /// in Return-Path, where some mailboxes write MAILER-DAEMON for it.
     fn is_from_a_program(&self) -> bool {
         self.headers.has("Auto-Submitted") && !self.headers.says("Auto-Submitted", "no")
             || ["bulk", "junk"].iter().any(|value| self.headers.says("Precedence", value))
@@ -134,7 +135,8 @@ impl Evidence<'_> {
             || letters(&String::from_utf8_lossy(self.headers.get("Return-Path"))).starts_with("mailerdaemon")
     }
 
-    /// RFC 5965, and the forms that Outlook.com, Apple Mail and Amazon send instead.
+    /// RFC 5965, and the forms that Outlook.com, Apple Mail and Amazon send instead. Every Feedback-Type counts,
+    /// so that a person sees a report that we do not understand.
     fn is_complaint(&self) -> bool {
         let mut enclosed = self.leaves.iter().flat_map(|part| &part.children);
         self.is_report_of("feedback-report")

@@ -33,4 +33,4 @@ pub use head::{from_saved, head};
 pub use invisible::strip_invisible;
 pub use limits::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_HOPS, MAX_NESTING, MAX_PARTS};
 pub use read::{Context, read, visible_text};
-pub use status::status_meaning;
+pub use status::{is_status_code, status_meaning};

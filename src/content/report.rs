@@ -3,9 +3,10 @@
 use super::{
     decode,
     head::message_id,
-    headers::Headers,
+    headers::{Headers, comments_end},
     mailbox,
     mime::Part,
+    status::is_status_code,
     words::{is_one_of, mentions},
 };
 use crate::model::{Address, Report, ReportAction, ReportedRecipient};
@@ -114,8 +115,9 @@ impl<'a> Fields<'a> {
     fn recipient(&self) -> Option<ReportedRecipient> {
         self.last.or(self.original)?;
         let status = self.status.and_then(status_in).or_else(|| status_in(self.diagnostic?));
-        let action = self.action.unwrap_or_default().trim().to_ascii_lowercase();
-        let action = match (action.split([' ', '(']).next(), status.and_then(|code| code.get(..1))) {
+        let action = self.action.unwrap_or_default().to_ascii_lowercase();
+        // Section 2.3.3: the action decides, since a failure can have a temporary status.
+        let action = match (action.split(|c: char| !c.is_alphabetic()).next(), status.and_then(|code| code.get(..1))) {
             (Some("delayed"), _) | (Some(""), Some("4")) => ReportAction::Delayed,
             (Some("delivered" | "relayed" | "expanded" | "deliverable"), _) | (Some(""), Some("2")) => {
                 ReportAction::Delivered
@@ -138,17 +140,26 @@ fn read_fields(text: &str, recipients: &mut Vec<ReportedRecipient>) {
             recipients.extend(std::mem::take(&mut fields).recipient());
         }
         if let Some(slot) = fields.slot(name) {
-            *slot = Some(value);
+            // Section 2.1.1.
+            *slot = value.get(comments_end(value.as_bytes())..);
         }
     }
     recipients.extend(fields.recipient());
     recipients.truncate(RECIPIENTS);
 }
 
-/// Reads `rfc822; <name@vendor.example>`, with or without its type, brackets and source route.
+/// Reads `rfc822; <name@vendor.example>`, with or without its type and brackets.
 fn address(value: &str) -> Option<Address> {
     let written = value.split_once(';').map_or(value, |(_, address)| address);
-    mailbox::addresses(written.as_bytes()).pop()
+    // RFC 6533 section 3: an international address may spell a character as `\x{FC}`.
+    let mut pieces = written.split("\\x{");
+    let mut address = pieces.next()?.to_owned();
+    for piece in pieces {
+        let (hex, rest) = piece.split_once('}')?;
+        address.push(char::from_u32(u32::from_str_radix(hex, 16).ok()?)?);
+        address.push_str(rest);
+    }
+    mailbox::addresses(address.as_bytes()).pop()
 }
 
 fn read_notice(root: &Part, subject: &str) -> Vec<ReportedRecipient> {
@@ -175,14 +186,35 @@ fn read_notice(root: &Part, subject: &str) -> Vec<ReportedRecipient> {
 
 /// The first RFC 3463 code that stands by itself, not as a piece of an IP address or a version.
 fn status_in(text: &str) -> Option<&str> {
-    let is_number = |piece: &str| (1..=3).contains(&piece.len()) && piece.bytes().all(|byte| byte.is_ascii_digit());
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"./".contains(c));
-    words.map(|word| word.trim_end_matches('.')).find(|word| {
-        let Some((subject, detail)) =
-            word.strip_prefix(['2', '4', '5']).and_then(|rest| rest.strip_prefix('.')?.split_once('.'))
-        else {
-            return false;
-        };
-        is_number(subject) && is_number(detail)
-    })
+    words.map(|word| word.trim_end_matches('.')).find(|word| is_status_code(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn only(fields: &str) -> ReportedRecipient {
+        let mut recipients = Vec::new();
+        read_fields(fields, &mut recipients);
+        assert_eq!(recipients.len(), 1, "{fields}");
+        recipients.remove(0)
+    }
+
+    #[test]
+    fn comments_and_tabs_change_no_field() {
+        for (action, expected) in
+            [(r"(gave up (at last) \)) failed", ReportAction::Failed), ("delayed\t(no answer)", ReportAction::Delayed)]
+        {
+            let found =
+                only(&format!("Final-Recipient: rfc822; a@b.example\nAction: {action}\nStatus: (MTA 5.2.0) 4.4.1"));
+            assert_eq!((found.action, found.status.as_deref()), (expected, Some("4.4.1")), "{action}");
+        }
+    }
+
+    #[test]
+    fn an_international_address_is_read_in_its_ascii_form() {
+        let found = only("Final-Recipient: utf-8; b\\x{FC}ro\\x{2B}eu@b.example\nAction: failed");
+        assert_eq!(found.address, Some("büro+eu@b.example".parse().unwrap()));
+    }
 }

@@ -1,6 +1,13 @@
 //! What a delivery status code means, so that a bounce job needs none of the reporter's text.
 
-/// The meaning of an RFC 3463 code such as `5.1.1`, with the additions of RFC 7372 and RFC 7505.
+/// RFC 3463 section 2.
+pub fn is_status_code(word: &str) -> bool {
+    let is_number = |piece: &str| (1..=3).contains(&piece.len()) && piece.bytes().all(|byte| byte.is_ascii_digit());
+    let numbers = word.strip_prefix(['2', '4', '5']).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
+    numbers.is_some_and(|(subject, detail)| is_number(subject) && is_number(detail))
+}
+
+/// The meaning of an RFC 3463 code such as `5.1.1`, with the additions of RFC 6531, RFC 7372 and RFC 7505.
 pub fn status_meaning(code: &str) -> &'static str {
     let mut numbers = code.split('.').map(|number| number.parse::<u16>().ok());
     let [class, subject, detail] = [(); 3].map(|()| numbers.next().flatten());
@@ -38,6 +45,7 @@ pub fn status_meaning(code: &str) -> &'static str {
         (4, _) => "There is a network or routing problem",
         (5, 3) => "The message has too many recipients",
         (5, _) => "The mail servers did not understand each other",
+        (6, 7 | 9) => "A server on the way takes no addresses or headers outside ASCII",
         (6, _) => "The message's content or encoding was not accepted",
         (7, 1) => "The receiving system's policy refused the message",
         (7, 2) => "The sender may not write to this mailing list",
