@@ -51,7 +51,7 @@ pub struct Relay {
     pub retry_after: Span,
     #[serde(default = "give_up_after")]
     pub give_up_after: Span,
-    /// How long the relay may take over one message.
+    /// How long the relay may take over one command, or one block of a message.
     #[serde(default = "timeout")]
     pub timeout: Span,
 }

@@ -15,6 +15,8 @@ use crate::{
 const LEASE: Duration = Duration::from_secs(15);
 /// While the relay is away there is no sender to annoy, so we look again soon.
 const RECONNECT: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+/// Of the relay's words, which are kept with the delivery.
+const PROBLEM_CHARS: usize = 500;
 /// RFC 3463: delivery time expired.
 const EXPIRED: &str = "4.4.7";
 
@@ -115,9 +117,11 @@ impl Gateway {
         for result in &results {
             self.0.metrics.delivered(result.word());
         }
-        let problem =
-            results.iter().find_map(Attempt::problem).map(|text| settings.scrub(text).chars().take(500).collect());
-        let problem: Option<String> = problem;
+        // Cut after it is scrubbed, since half a secret would not be found.
+        let problem: Option<String> = results
+            .iter()
+            .find_map(Attempt::problem)
+            .map(|text| settings.scrub(&text.replace(char::is_control, " ")).chars().take(PROBLEM_CHARS).collect());
         tracing::info!(%id, attempt = number, result = results.first().map(Attempt::word), problem, "delivery");
 
         let results: Vec<_> = parcel.recipients.iter().cloned().zip(results).collect();

@@ -24,7 +24,8 @@ use crate::{
     net::tls,
 };
 
-/// For the connection, the greeting, TLS and the login together.
+/// For the connection, the greeting, TLS and the login together. RFC 5321 section 4.5.3.2.1 asks for five minutes,
+/// but the relay is the admin's own, and to try again costs no duplicate.
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 const QUIT_TIME: Duration = Duration::from_secs(1);
 

@@ -1,6 +1,6 @@
 //! A route against a scripted relay on loopback.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -13,7 +13,8 @@ use crate::{config::Config, gateway::Attempt};
 
 const MESSAGE: &str = "Subject: Hello\r\n\r\n.text\r\n";
 
-/// Answers each line with the first rule that it starts with, or agrees. An empty answer hangs up.
+/// Answers each line with the first rule that it starts with, or agrees. An empty answer hangs up, and one that
+/// ends in "slowly" comes late.
 struct Relay {
     route: Route,
     heard: Arc<Mutex<Vec<String>>>,
@@ -35,6 +36,9 @@ impl Relay {
                 let (mut answer, mut in_data) = ("220 relay", false);
                 while !answer.is_empty() {
                     if !in_data {
+                        if answer.ends_with("slowly") {
+                            tokio::time::sleep(Duration::from_millis(100)).await;
+                        }
                         let _ = lines.get_mut().write_all(format!("{answer}\r\n").as_bytes()).await;
                         in_data = answer.starts_with("354");
                     }
@@ -74,6 +78,26 @@ async fn each_recipient_gets_its_own_result() {
     let results = relay.send(&["gone", "sales", "busy"], MESSAGE).await;
     assert_eq!(results, [refused, Attempt::Sent, Attempt::Deferred("450 4.2.0 Later".into())]);
     assert_eq!(relay.count("..text"), 1);
+}
+
+#[tokio::test]
+async fn a_552_may_mean_too_many_recipients_except_for_the_first() {
+    let relay = Relay::start("", &[("RCPT TO:<more", "552 No more")]).await;
+    assert_eq!(relay.send(&["sales", "more"], MESSAGE).await, [Attempt::Sent, Attempt::Deferred("552 No more".into())]);
+    assert!(matches!(relay.send(&["more"], MESSAGE).await[..], [Attempt::Refused { .. }]));
+}
+
+#[tokio::test]
+async fn a_slow_relay_has_the_timeout_for_each_step() {
+    let relay = Relay::start("timeout = \"2s\"", &[("RCPT", "250 OK, slowly")]).await;
+    assert_eq!(relay.send(&["sales"; 25], MESSAGE).await, vec![Attempt::Sent; 25]);
+}
+
+#[tokio::test]
+async fn a_message_of_many_blocks_keeps_each_dot() {
+    let relay = Relay::start("", &[]).await;
+    assert_eq!(relay.send(&["sales"], &"...\r\n".repeat(300_000)).await, [Attempt::Sent]);
+    assert_eq!(relay.heard.lock().iter().filter(|line| *line == "....").count(), 300_000);
 }
 
 #[tokio::test]

@@ -8,11 +8,11 @@ use lettre::transport::smtp::{
     extension::Extension,
     response::{Response, Severity},
 };
+use tokio::{sync::Notify, time::timeout};
 
-use crate::{gateway::Attempt, model::Address};
+use crate::{content::is_status_code, gateway::Attempt, model::Address};
 
-/// Of the relay's words, which are kept with the delivery.
-const REPLY_CHARS: usize = 500;
+const BLOCK_BYTES: usize = 256 << 10;
 
 #[derive(PartialEq, Eq)]
 enum Stage {
@@ -36,31 +36,47 @@ pub struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     pub fn new(sender: &'a Address, recipients: &'a [Address], raw: &'a [u8]) -> Self {
-        let result = Attempt::Deferred("the relay did not finish within relay.timeout".into());
+        let result = Attempt::Deferred("the relay was silent for relay.timeout".into());
         Self { sender, recipients, raw, stage: Stage::Opening, turned_down: vec![None; recipients.len()], result }
     }
 
+    /// `limit` is for each command and each block of the message, not for the whole (RFC 5321 section 4.5.3.2).
     pub async fn run(&mut self, connection: &mut AsyncSmtpConnection, limit: Duration) {
-        if let Ok(result) = tokio::time::timeout(limit, self.talk(connection)).await {
-            self.result = result.err().unwrap_or(Attempt::Sent);
+        let progress = Notify::new();
+        tokio::select! {
+            result = self.talk(connection, &progress) => self.result = result.err().unwrap_or(Attempt::Sent),
+            () = async { while timeout(limit, progress.notified()).await.is_ok() {} } => {}
         }
     }
 
-    async fn talk(&mut self, connection: &mut AsyncSmtpConnection) -> Result<(), Attempt> {
+    async fn talk(&mut self, connection: &mut AsyncSmtpConnection, progress: &Notify) -> Result<(), Attempt> {
         let mail = format!("MAIL FROM:<{}>{}\r\n", self.sender, self.parameters(connection)?);
         expect(Severity::PositiveCompletion, connection.command(mail).await)?;
         self.stage = Stage::Open;
+        let mut has_recipient = false;
         for (recipient, turned_down) in self.recipients.iter().zip(&mut self.turned_down) {
-            match connection.command(format!("RCPT TO:<{recipient}>\r\n")).await {
-                Err(error) if error.status().is_some_and(|code| u16::from(code) != 421) => {
-                    *turned_down = Some(judge(&error));
+            progress.notify_one();
+            let reply = connection.command(format!("RCPT TO:<{recipient}>\r\n")).await;
+            let code = reply.as_ref().err().and_then(Error::status).map(u16::from);
+            match (expect(Severity::PositiveCompletion, reply), code) {
+                (Ok(()), _) => has_recipient = true,
+                (Err(attempt), None | Some(421)) => return Err(attempt),
+                // RFC 5321 section 4.5.3.1.10: this may mean "too many recipients". Tried first, it will be final.
+                (Err(Attempt::Refused { reply, .. }), Some(552)) if has_recipient => {
+                    *turned_down = Some(Attempt::Deferred(reply));
                 }
-                reply => expect(Severity::PositiveCompletion, reply)?,
+                (Err(attempt), _) => *turned_down = Some(attempt),
             }
         }
-        if self.turned_down.iter().any(Option::is_none) {
+        if has_recipient {
+            progress.notify_one();
             expect(Severity::PositiveIntermediate, connection.command("DATA\r\n").await)?;
-            expect(Severity::PositiveCompletion, connection.message(self.raw).await)?;
+            let mut blocks = self.raw.chunks(BLOCK_BYTES);
+            let next_block = || {
+                progress.notify_one();
+                blocks.next()
+            };
+            expect(Severity::PositiveCompletion, connection.message_iter(std::iter::from_fn(next_block)).await)?;
             self.stage = Stage::Done;
         }
         Ok(())
@@ -110,29 +126,15 @@ fn expect(severity: Severity, reply: Result<Response, Error>) -> Result<(), Atte
 }
 
 fn judge(error: &Error) -> Attempt {
-    match error.status() {
-        Some(code) => judge_reply(code.into(), &error.source().map(ToString::to_string).unwrap_or_default()),
-        None => Attempt::Deferred(format!("lost the relay: {error}").chars().take(REPLY_CHARS).collect()),
-    }
-}
-
-fn judge_reply(code: u16, text: &str) -> Attempt {
-    let status = text.split_whitespace().next().filter(|word| is_permanent_status(word));
-    let reply =
-        format!("{code} {text}").chars().take(REPLY_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    match (code, status) {
+    let Some(code) = error.status() else { return Attempt::Deferred(format!("lost the relay: {error}")) };
+    let text = error.source().map(ToString::to_string).unwrap_or_default();
+    // RFC 2034 section 4: it comes first, and agrees with the reply code.
+    let status = text.split_whitespace().next().filter(|word| word.starts_with('5') && is_status_code(word));
+    let reply = format!("{code} {text}");
+    match u16::from(code) {
         // RFC 4954 section 6: the relay wants a login or TLS, which is for the admin to mend.
-        (530 | 534 | 535 | 538, _) => Attempt::Unreachable(reply),
-        // RFC 5321 section 4.5.3.1.10: "too many recipients" is temporary, whatever its code.
-        (..500, _) | (552, Some("5.5.3")) => Attempt::Deferred(reply),
+        530 | 534 | 535 | 538 => Attempt::Unreachable(reply),
+        ..500 => Attempt::Deferred(reply),
         _ => Attempt::Refused { status: status.map(str::to_owned), reply },
     }
-}
-
-/// RFC 3463 section 2.
-fn is_permanent_status(word: &str) -> bool {
-    let is_number = |part: &str| (1..=3).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
-    word.strip_prefix("5.")
-        .and_then(|rest| rest.split_once('.'))
-        .is_some_and(|(subject, detail)| is_number(subject) && is_number(detail))
 }
