@@ -35,7 +35,7 @@ pub struct Agent {
     pub display_name: Option<String>,
     /// Text put under every message.
     pub footer: Option<String>,
-    /// Marks mail `Auto-Submitted: auto-generated`. Off, because some helpdesks suspend such mail.
+    /// Marks mail `Auto-Submitted`. Off, because some helpdesks suspend such mail.
     #[serde(default)]
     pub auto_submitted: bool,
     pub webhook: Option<Webhook>,

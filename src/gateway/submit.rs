@@ -44,6 +44,7 @@ fn fill(order: &mut Order, submission: &Submission, head: &Head, records: &Recor
     let envelope = submission.recipients.iter().map(|recipient| recipient.parse::<Address>());
     let envelope = envelope.collect::<Result<Vec<_>, _>>().map_err(|_| invalid("A recipient is not an address"))?;
 
+    // The sender selects the session, so the null sender of RFC 6409 section 3.2 is refused.
     let session = match Mailslot::of(&submission.mail_from, config) {
         Mailslot::Other(local) => {
             sessions::by_address(records, &local)?.filter(|session| session.agent == agent).map(|session| session.id)

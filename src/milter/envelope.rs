@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use super::{
     Session, Step,
     packet::{self, Malformed},
-    session::read_path,
 };
 use crate::{
     gateway::{Addressee, Outcome},
@@ -40,19 +39,18 @@ impl Client {
 
 #[derive(Default)]
 pub(super) struct Recipients {
-    /// Exactly as Postfix wrote them, which is how it wants them back.
-    pub ours: Vec<Vec<u8>>,
+    pub ours: Vec<String>,
     /// Whether some recipient is left to Postfix.
     has_others: bool,
 }
 
 impl Session {
     pub(super) fn recipient(&mut self, written: &[u8], lookup: Lookup) {
-        let (address, refusable) = (read_path(written), !self.client.is_local);
+        let (address, refusable) = (path::read(written), !self.client.is_local);
         // A name with no domain, postmaster included, is one of the host's own.
         let refusal = match if address.contains('@') { lookup(&address, refusable) } else { Ok(Addressee::Foreign) } {
             Ok(Addressee::Ours) if self.recipients.ours.len() < self.most_recipients => {
-                self.recipients.ours.push(written.to_vec());
+                self.recipients.ours.push(address);
                 return self.say(packet::CONTINUE);
             }
             Ok(Addressee::Ours) => Some(reply::TOO_MANY_RECIPIENTS),
@@ -79,7 +77,7 @@ impl Session {
         } else {
             let envelope =
                 Envelope { ip: self.client.ip, helo: self.client.helo.clone(), mail_from: self.mail_from.clone() };
-            let recipients = self.recipients.ours.iter().map(|written| read_path(written)).collect();
+            let recipients = self.recipients.ours.clone();
             return Some(Step::Mail { mail: Mail { envelope, recipients, raw: input.take_message() }, refusable });
         }
         None
@@ -95,13 +93,14 @@ impl Session {
     /// any of ours among them come back by LMTP.
     pub fn take(&mut self, stored: &[bool]) {
         let Recipients { ours, has_others } = std::mem::take(&mut self.recipients);
-        let taken: Vec<_> = ours.iter().zip(stored).filter_map(|(written, stored)| stored.then_some(written)).collect();
+        let taken: Vec<_> = ours.iter().zip(stored).filter_map(|(address, stored)| stored.then_some(address)).collect();
         if !has_others && !taken.is_empty() && taken.len() == ours.len() {
             self.say(packet::DISCARD);
         } else {
             if self.terms.is_some_and(super::negotiate::Terms::can_delete_recipients) {
-                for written in taken {
-                    packet::write(&mut self.output, packet::DELETE_RECIPIENT, &[written, b"\0"]);
+                // Postfix passes on a source route, but finds the recipient only without it (`cleanup_del_rcpt`).
+                for address in taken {
+                    packet::write(&mut self.output, packet::DELETE_RECIPIENT, &[b"<", address.as_bytes(), b">\0"]);
                 }
             }
             self.say(packet::ACCEPT);

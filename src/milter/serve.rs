@@ -5,9 +5,8 @@ use std::time::Duration;
 use super::{Session, Step};
 use crate::{
     config::Door,
-    gateway::{Incoming, Outcome},
+    gateway::Outcome,
     net::{Client, Connection, Ended, Seat, Shared},
-    smtp::Mail,
 };
 
 /// Postfix says nothing for as long as its own client takes to upload a message.
@@ -25,11 +24,9 @@ pub async fn serve(client: Client, seat: Seat, shared: &Shared) -> Result<(), En
                 connection.write(&mut session.output).await?;
                 connection.read(session.is_in_flight()).await?;
             }
-            Ok(Step::Mail { mail: Mail { envelope, recipients, raw }, refusable }) => {
+            Ok(Step::Mail { mail, refusable }) => {
                 connection.seat.renew();
-                let receipt = gateway
-                    .receive(Incoming { door: Door::Milter.as_str(), envelope, recipients, raw, refusable })
-                    .await;
+                let receipt = gateway.receive(mail.incoming(Door::Milter, refusable)).await;
                 let is_stored = |outcome| matches!(outcome, Outcome::Accepted(_));
                 if refusable && !is_stored(receipt.overall()) {
                     session.refuse(receipt.overall());

@@ -58,7 +58,7 @@ impl Session {
                 (_, None) => return Err(Malformed("an event before negotiation")),
                 (packet::CONNECT, _) => self.client = Client::read(data)?,
                 (packet::HELO, _) => self.client.helo = path::printable(packet::string(data)?.0),
-                (packet::MAIL, _) => self.mail_from = read_path(packet::string(data)?.0),
+                (packet::MAIL, _) => self.mail_from = path::read(packet::string(data)?.0),
                 (packet::RCPT, _) => self.recipient(packet::string(data)?.0, lookup),
                 (packet::DATA, _) => self.say(if self.is_in_flight() { packet::CONTINUE } else { packet::ACCEPT }),
                 (packet::HEADER, Some(terms)) => self.content.read_header(data, terms)?,
@@ -121,9 +121,4 @@ impl Session {
     pub(super) fn reply(&mut self, reply: &str) {
         packet::write(&mut self.output, packet::REPLY, &[reply.replace('%', "%%").as_bytes(), b"\0"]);
     }
-}
-
-/// Postfix has accepted the path, however odd, so it is no reason to hang up.
-pub(super) fn read_path(written: &[u8]) -> String {
-    path::read(written).unwrap_or_else(|| path::printable(written))
 }

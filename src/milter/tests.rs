@@ -129,6 +129,12 @@ fn of_mixed_recipients_only_those_stored_leave_the_envelope() {
 }
 
 #[test]
+fn a_recipient_is_deleted_without_its_source_route() {
+    let said = talk(&[MAIL, b"R<@relay.example:Outreach@gw.example>\0", COLLEAGUE, b"T", b"E"]);
+    assert_eq!(said.replies[3..], [r"-<Outreach@gw.example>\x00", "a"]);
+}
+
+#[test]
 fn a_large_message_is_refused_only_when_it_is_all_ours() {
     assert!(talk(&[MAIL, OURS, b"T", LARGE, b"Bend", b"E"]).replies[2].starts_with("y552 5.3.4"));
     let mixed = talk(&[MAIL, OURS, COLLEAGUE, b"T", LARGE, b"Bend", b"E"]);

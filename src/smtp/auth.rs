@@ -1,11 +1,11 @@
 //! AUTH (RFC 4954) with PLAIN (RFC 4616) and LOGIN, on submission only.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use smtp_proto::{AUTH_LOGIN, AUTH_PLAIN};
 
-use super::{Dialect, Session, Step, reply};
+use super::{Session, Step, reply, session::first_word};
 use crate::model::Refusal;
 
+/// RFC 4954 section 9 asks for no fewer.
 const FAILURES: u8 = 3;
 
 #[derive(Default)]
@@ -44,21 +44,22 @@ impl Login {
 }
 
 impl Session {
-    pub(super) fn auth(&mut self, mechanism: u64, initial: &str) -> Option<Step> {
-        let (first, challenge) = match mechanism {
-            _ if self.setup.dialect != Dialect::Submission => return self.answer(reply::NOT_OFFERED),
+    pub(super) fn auth(&mut self, argument: &[u8]) -> Option<Step> {
+        let (mechanism, initial) = first_word(argument);
+        // RFC 4954 section 4. Only a client that has logged in can be in a transaction.
+        let (first, challenge) = match &mechanism.to_ascii_uppercase()[..] {
             _ if self.helo.is_none() => return self.answer(reply::NEED_HELLO),
             _ if self.login.is_done => return self.answer(reply::ALREADY_LOGGED_IN),
             _ if !self.is_private() => return self.answer(reply::NEED_TLS),
-            AUTH_PLAIN => (Response::Plain, reply::ASK_RESPONSE),
-            AUTH_LOGIN => (Response::User, reply::ASK_USER),
+            b"PLAIN" => (Response::Plain, reply::ASK_RESPONSE),
+            b"LOGIN" => (Response::User, reply::ASK_USER),
             _ => return self.answer(reply::UNKNOWN_MECHANISM),
         };
         self.login.waiting_for = Some(first);
         match initial {
-            "" => self.answer(challenge),
-            "=" => self.respond(b""),
-            _ => self.respond(initial.as_bytes()),
+            b"" => self.answer(challenge),
+            b"=" => self.respond(b""),
+            _ => self.respond(initial),
         }
     }
 

@@ -1,11 +1,7 @@
 //! MAIL and RCPT. On LMTP nothing about a message earns a 5xx, because Postfix would bounce it to a sender
 //! who may be forged.
 
-use std::borrow::Cow;
-
-use smtp_proto::{MAIL_BODY_BINARYMIME, MAIL_REQUIRETLS, MailFrom};
-
-use super::{Dialect, Lookup, Session, Step, path, reply};
+use super::{Dialect, Lookup, Session, Step, path, reply, session::after};
 use crate::{gateway::Addressee, model::Envelope};
 
 pub(super) struct Transaction {
@@ -14,24 +10,20 @@ pub(super) struct Transaction {
 }
 
 impl Session {
-    pub(super) fn mail(&mut self, line: &[u8], parameters: Option<&MailFrom<Cow<str>>>) -> Option<Step> {
+    pub(super) fn mail(&mut self, argument: &[u8]) -> Option<Step> {
         let is_lmtp = self.setup.dialect == Dialect::Lmtp;
         let Some(helo) = self.helo.clone() else { return self.answer(reply::NEED_HELLO) };
         if self.is_in_flight() {
             return self.answer(reply::IN_TRANSACTION);
         }
-        if self.setup.dialect == Dialect::Submission && !self.login.is_done() {
-            return self.answer(reply::NEED_LOGIN);
-        }
-        let Some(mail_from) = path_in(line).filter(|path| is_lmtp || path.is_empty() || path.contains('@')) else {
+        let written = after(argument, "FROM:").and_then(path::split);
+        let Some((mail_from, parameters)) = written.filter(|(path, _)| is_lmtp || path.is_empty() || is_mailbox(path))
+        else {
             return self.answer(reply::BAD_SENDER);
         };
-        if parameters.is_some_and(asks_for_a_promise) {
-            return self.answer(reply::UNKNOWN_PARAMETER);
-        }
-        // RFC 1870 section 6.1.
-        if parameters.is_some_and(|from| from.size > self.setup.message_bytes) {
-            return self.answer(self.too_large());
+        let parameters = String::from_utf8_lossy(parameters).to_ascii_uppercase();
+        if let Some(refusal) = parameters.split_ascii_whitespace().find_map(|parameter| self.objection_to(parameter)) {
+            return self.answer(refusal);
         }
         let (ip, helo) =
             if is_lmtp { (self.forwarded.ip, self.forwarded.helo.clone()) } else { (self.setup.client, helo) };
@@ -39,13 +31,30 @@ impl Session {
         self.answer(reply::SENDER_OK)
     }
 
-    pub(super) fn rcpt(&mut self, line: &[u8], lookup: Lookup) -> Option<Step> {
+    fn objection_to(&self, parameter: &str) -> Option<&'static str> {
+        match parameter.split_once('=').unwrap_or((parameter, "")) {
+            // RFC 1870 section 6.1.
+            ("SIZE", digits) => match digits.parse::<u128>() {
+                Ok(size) => (size > self.setup.message_bytes as u128).then(|| self.too_large()),
+                Err(_) => Some(reply::BAD_ARGUMENT),
+            },
+            // RFC 6152 section 2 and RFC 6531 section 3.4. RFC 4954 section 5 lets a server ignore AUTH.
+            ("BODY", "7BIT" | "8BITMIME") | ("SMTPUTF8", "") | ("AUTH", _) => None,
+            // RFC 5321 section 4.1.1.11: to ignore another would promise what we do not do.
+            _ => Some(reply::UNKNOWN_PARAMETER),
+        }
+    }
+
+    pub(super) fn rcpt(&mut self, argument: &[u8], lookup: Lookup) -> Option<Step> {
         let Some(transaction) = &mut self.transaction else { return self.answer(reply::NEED_MAIL) };
-        let Some(path) = path_in(line).filter(|path| !path.is_empty()) else {
-            return self.answer(reply::BAD_RECIPIENT);
+        let path = match after(argument, "TO:").and_then(path::split) {
+            // No extension of ours has a parameter here.
+            Some((_, [_, ..])) => return self.answer(reply::UNKNOWN_PARAMETER),
+            // RFC 5321 section 4.5.1: this one needs no domain.
+            Some((path, _)) if path.eq_ignore_ascii_case("postmaster") => path.to_ascii_lowercase(),
+            Some((path, _)) if is_mailbox(&path) || self.setup.dialect == Dialect::Lmtp => path,
+            _ => return self.answer(reply::BAD_RECIPIENT),
         };
-        // RFC 5321 section 4.5.1: this one needs no domain.
-        let path = if path.eq_ignore_ascii_case("postmaster") { path.to_ascii_lowercase() } else { path };
         if transaction.recipients.len() >= self.setup.recipients {
             return self.answer(reply::TOO_MANY_RECIPIENTS);
         }
@@ -71,14 +80,9 @@ impl Session {
     }
 }
 
-fn path_in(line: &[u8]) -> Option<String> {
-    path::read(line.get(memchr::memchr(b'<', line)?..)?)
-}
-
-/// Extensions that we do not offer, and could not ignore without misleading the sender.
-fn asks_for_a_promise(from: &MailFrom<Cow<str>>) -> bool {
-    from.flags & (MAIL_BODY_BINARYMIME | MAIL_REQUIRETLS) != 0
-        || from.hold_for != 0
-        || from.hold_until != 0
-        || from.by != 0
+/// Looser than RFC 5321 section 4.1.2, since real senders double dots and use underscores. The replacement
+/// character stands where the path had a control character or was not UTF-8.
+fn is_mailbox(path: &str) -> bool {
+    let (local, domain) = path.rsplit_once('@').unwrap_or_default();
+    !local.is_empty() && !domain.is_empty() && !domain.contains(' ') && !path.contains(char::REPLACEMENT_CHARACTER)
 }

@@ -1,12 +1,20 @@
 //! EHLO, HELO, LHLO and STARTTLS.
 
-use super::{Dialect, Session, Step, Tls, path, reply};
+use super::{Dialect, Session, Step, Tls, path, reply, session::first_word};
+
+/// RFC 5321 section 4.5.3.1.2.
+const NAME_BYTES: usize = 255;
 
 impl Session {
-    pub(super) fn hello(&mut self, name: &str, is_extended: bool) -> Option<Step> {
+    /// Any name will do, against RFC 5321 section 4.1.2: real servers' names have underscores, and earn no trust.
+    pub(super) fn hello(&mut self, argument: &[u8], is_extended: bool) -> Option<Step> {
+        let (name, _) = first_word(argument);
+        if !(1..=NAME_BYTES).contains(&name.len()) {
+            return self.answer(reply::BAD_HELLO);
+        }
         // RFC 5321 section 4.1.4: a second hello is also a reset.
         self.reset();
-        self.helo = Some(path::printable(name.as_bytes()));
+        self.helo = Some(path::printable(name));
         let size = format!("SIZE {}", self.setup.message_bytes);
         let is_lmtp = self.setup.dialect == Dialect::Lmtp;
         let extensions = [
@@ -18,6 +26,8 @@ impl Session {
             ("STARTTLS", self.setup.tls == Tls::Offered),
             ("AUTH PLAIN LOGIN", self.setup.dialect == Dialect::Submission && self.is_private()),
             ("XFORWARD ADDR HELO", is_lmtp),
+            // RFC 5321 section 4.1.1.1: each optional command that works is listed.
+            ("HELP", true),
             ("ENHANCEDSTATUSCODES", true),
         ];
         let offered =

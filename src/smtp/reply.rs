@@ -13,7 +13,7 @@ pub const RECIPIENT_OK: &str = "250 2.1.5 OK";
 pub const START_DATA: &str = "354 End data with <CR><LF>.<CR><LF>";
 pub const START_TLS: &str = "220 2.0.0 Ready to start TLS";
 pub const HELP: &str = "214 2.0.0 See RFC 5321";
-pub const CANNOT_VERIFY: &str = "252 2.5.2 Addresses are not verified; send the message";
+pub const CANNOT_VERIFY: &str = "252 2.0.0 Addresses are not verified; send the message";
 pub const BYE: &str = "221 2.0.0 Bye";
 
 // What happened to a message. Queued, held and duplicate mail look the same, and so do all reasons to refuse.
@@ -27,11 +27,14 @@ pub const UNKNOWN_RECIPIENT: &str = "550 5.1.1 No such recipient";
 pub const NO_RELAYING: &str = "550 5.7.1 Relaying denied";
 pub const MISROUTED: &str = "451 4.3.5 Not the gateway's domain: check Postfix's transport map";
 pub const TOO_MANY_RECIPIENTS: &str = "452 4.5.3 Too many recipients";
-pub const BAD_SENDER: &str = "501 5.1.7 Bad sender address";
-pub const BAD_RECIPIENT: &str = "501 5.1.3 Bad recipient address";
+pub const BAD_SENDER: &str = "501 5.1.7 Bad sender address: write MAIL FROM:<name@domain>";
+pub const BAD_RECIPIENT: &str = "501 5.1.3 Bad recipient address: write RCPT TO:<name@domain>";
 
 pub const UNKNOWN_COMMAND: &str = "500 5.5.2 Command not recognized";
 pub const LINE_TOO_LONG: &str = "500 5.5.2 Line too long";
+pub const BARE_LINE_FEED: &str = "500 5.5.2 A line must end in <CR><LF>";
+pub const WRONG_HELLO: &str = "500 5.5.5 Wrong protocol: LMTP begins with LHLO, and SMTP with EHLO";
+pub const BAD_HELLO: &str = "501 5.5.4 Give your host name";
 pub const NOT_OFFERED: &str = "502 5.5.1 Command not offered here";
 pub const BAD_ARGUMENT: &str = "501 5.5.4 Bad argument";
 pub const UNKNOWN_PARAMETER: &str = "555 5.5.4 Parameter not supported";
@@ -52,12 +55,15 @@ pub const BAD_RESPONSE: &str = "501 5.5.2 Cannot decode the response";
 pub const RESPONSE_TOO_LONG: &str = "500 5.5.6 Authentication exchange line is too long";
 pub const UNKNOWN_MECHANISM: &str = "504 5.5.4 Use PLAIN or LOGIN";
 pub const ALREADY_LOGGED_IN: &str = "503 5.5.1 Already authenticated";
-pub const NEED_TLS: &str = "538 5.7.11 Send STARTTLS before AUTH";
+/// Not 538, which RFC 4954 section 6 keeps only as history.
+pub const NEED_TLS: &str = "504 5.5.4 Send STARTTLS before AUTH";
 pub const NEED_LOGIN: &str = "530 5.7.0 Authentication required";
 
+// RFC 5321 section 3.8: a server that hangs up says 421 first.
 pub const TOO_MANY_ERRORS: &str = "421 4.7.0 Too many errors";
 pub const TOO_MANY_COMMANDS: &str = "421 4.7.0 Too many commands without a message";
 pub const TOO_MANY_CONNECTIONS: &str = "421 4.7.0 Too many connections from your address";
+pub const NO_CHUNKING: &str = "421 4.3.3 BDAT is not offered here";
 pub const NOT_HTTP: &str = "421 4.7.0 This is a mail port, not HTTP";
 pub const TIMED_OUT: &str = "421 4.4.2 Timed out";
 pub const BUSY: &str = "421 4.3.2 Too busy for a slow or idle connection, try again later";
@@ -65,10 +71,6 @@ pub const STOPPING: &str = "421 4.3.2 Shutting down, try again later";
 
 pub fn greeting(hostname: &str, protocol: &str) -> String {
     format!("220 {hostname} {protocol} replygate")
-}
-
-pub fn syntax(usage: &str) -> String {
-    format!("501 5.5.4 Syntax: {usage}")
 }
 
 pub fn outcome(outcome: Outcome) -> &'static str {

@@ -5,7 +5,7 @@ use std::{net::IpAddr, time::Duration};
 use super::{Dialect, Mail, Session, Setup, Step, Tls, reply};
 use crate::{
     config::Door,
-    gateway::{Gateway, Incoming, Submission},
+    gateway::{Gateway, Submission},
     model::{Caller, Code, Refusal},
     net::{Client, Connection, Ended, Seat, Shared, proxy},
 };
@@ -132,10 +132,9 @@ impl Conversation<'_> {
         self.session.say(&sent.map_or_else(|refusal| reply::refusal(&refusal), |sent| reply::sent(&sent)));
     }
 
-    async fn receive(&mut self, Mail { envelope, recipients, raw }: Mail) {
+    async fn receive(&mut self, mail: Mail) {
         let refusable = self.door != Door::Lmtp;
-        let receipt =
-            self.gateway.receive(Incoming { door: self.door.as_str(), envelope, recipients, raw, refusable }).await;
+        let receipt = self.gateway.receive(mail.incoming(self.door, refusable)).await;
         if refusable {
             self.session.say(reply::outcome(receipt.overall()));
         } else {

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use bytes::Bytes;
-use smtp_proto::{Error, Request};
 
 use super::{auth::Login, data::Data, envelope::Transaction, reply, xforward::Forwarded};
 use crate::{
-    gateway::Addressee,
+    config::Door,
+    gateway::{Addressee, Incoming},
     model::{Envelope, Refusal},
     net::Buffer,
 };
@@ -69,6 +69,16 @@ pub struct Mail {
     pub envelope: Envelope,
     pub recipients: Vec<String>,
     pub raw: Bytes,
+}
+
+impl Mail {
+    /// Of the trace headers of RFC 5321 section 4.4, only a null Return-Path is added, which helps to tell a robot
+    /// from a person. Other mail stays as its sender signed it: it travels no further, and its envelope is kept too.
+    pub fn incoming(self, door: Door, refusable: bool) -> Incoming {
+        let Self { envelope, recipients, raw } = self;
+        let raw = if envelope.mail_from.is_empty() { [b"Return-Path: <>\r\n", &raw[..]].concat().into() } else { raw };
+        Incoming { door: door.as_str(), envelope, recipients, raw, refusable }
+    }
 }
 
 pub struct Session {
@@ -154,7 +164,6 @@ impl Session {
         self.forwarded = Forwarded::default();
     }
 
-    /// A command may end in a bare LF, as typed into netcat. A message may not.
     fn read_line(&mut self, input: &mut Buffer, lookup: Lookup) -> Option<Step> {
         let unread = input.unread();
         let end = memchr::memchr(b'\n', unread).map(|at| at + 1);
@@ -169,7 +178,7 @@ impl Session {
                 end.is_none().then_some(Step::Read)
             };
         }
-        let is_auth = self.login.is_waiting() || starts_with(line, "AUTH ");
+        let is_auth = self.login.is_waiting() || after(line, "AUTH ").is_some();
         if length > if is_auth || self.setup.dialect == Dialect::Lmtp { LONG_LINE_BYTES } else { LINE_BYTES } {
             self.overlong = Some(0);
             self.login.cancel();
@@ -179,45 +188,66 @@ impl Session {
             return Some(Step::Read);
         }
         self.commands += 1;
-        let step = if self.login.is_waiting() { self.respond(line.trim_ascii()) } else { self.command(line, lookup) };
+        // RFC 5321 section 4.1.1 allows white space at the end, and section 4.1.1.4 no bare LF.
+        let step = match line.strip_suffix(b"\r\n").map(<[u8]>::trim_ascii_end) {
+            Some(line) if self.login.is_waiting() => self.respond(line),
+            Some(line) => self.command(line, lookup),
+            None => {
+                self.login.cancel();
+                self.answer(reply::BARE_LINE_FEED)
+            }
+        };
         input.skip(length);
         step
     }
 
     fn command(&mut self, line: &[u8], lookup: Lookup) -> Option<Step> {
+        let (verb, argument) = first_word(line);
         let is_lmtp = self.setup.dialect == Dialect::Lmtp;
-        match Request::parse(&mut line.iter()) {
-            Ok(Request::Lhlo { host }) if is_lmtp => self.hello(&host, true),
-            Ok(Request::Ehlo { host }) if !is_lmtp => self.hello(&host, true),
-            Ok(Request::Helo { host }) if !is_lmtp => self.hello(&host, false),
-            Ok(Request::StartTls) => self.start_tls(),
-            Ok(Request::Auth { mechanism, initial_response }) => self.auth(mechanism, &initial_response),
-            Ok(Request::Mail { from }) => self.mail(line, Some(&from)),
-            Err(Error::InvalidSenderAddress) => self.mail(line, None),
-            Ok(Request::Rcpt { .. }) | Err(Error::InvalidRecipientAddress) => self.rcpt(line, lookup),
-            Ok(Request::Data) => self.start_data(),
-            Ok(Request::Rset) => {
+        match &verb.to_ascii_uppercase()[..] {
+            b"LHLO" if is_lmtp => self.hello(argument, true),
+            b"EHLO" if !is_lmtp => self.hello(argument, true),
+            b"HELO" if !is_lmtp => self.hello(argument, false),
+            // RFC 2033 section 4.1.
+            b"LHLO" | b"EHLO" | b"HELO" => self.answer(reply::WRONG_HELLO),
+            // RFC 5321 section 4.3.2 and RFC 3207 section 4.
+            b"DATA" | b"RSET" | b"QUIT" | b"STARTTLS" if !argument.is_empty() => self.answer(reply::BAD_ARGUMENT),
+            // RFC 4954 section 6.
+            b"MAIL" | b"RCPT" | b"DATA" if self.setup.dialect == Dialect::Submission && !self.login.is_done() => {
+                self.answer(reply::NEED_LOGIN)
+            }
+            b"STARTTLS" => self.start_tls(),
+            b"AUTH" if self.setup.dialect == Dialect::Submission => self.auth(argument),
+            b"XFORWARD" if is_lmtp => self.xforward(argument),
+            b"MAIL" => self.mail(argument),
+            b"RCPT" => self.rcpt(argument, lookup),
+            b"DATA" => self.start_data(),
+            b"RSET" => {
                 self.reset();
                 self.answer(reply::OK)
             }
-            Ok(Request::Noop { .. }) => self.answer(reply::OK),
-            Ok(Request::Vrfy { .. }) => self.answer(reply::CANNOT_VERIFY),
-            Ok(Request::Help { .. }) => self.answer(reply::HELP),
-            Ok(Request::Quit) => self.close(reply::BYE),
+            b"NOOP" => self.answer(reply::OK),
+            b"VRFY" => self.answer(reply::CANNOT_VERIFY),
+            b"HELP" => self.answer(reply::HELP),
+            b"QUIT" => self.close(reply::BYE),
+            b"AUTH" | b"XFORWARD" | b"EXPN" => self.answer(reply::NOT_OFFERED),
             // Its chunk follows unasked, and must not be read as commands (RFC 3030 section 2).
-            Ok(Request::Bdat { .. }) => self.close(reply::NOT_OFFERED),
-            Ok(_) => self.answer(reply::NOT_OFFERED),
-            Err(Error::SyntaxError { syntax }) => self.answer(&reply::syntax(syntax)),
-            Err(Error::InvalidParameter { .. }) => self.answer(reply::BAD_ARGUMENT),
-            Err(Error::UnsupportedParameter { .. }) => self.answer(reply::UNKNOWN_PARAMETER),
-            Err(_) if starts_with(line, "XFORWARD ") => self.xforward(line),
+            b"BDAT" => self.close(reply::NO_CHUNKING),
             // A web page can make a browser post commands to a port on its own host.
-            Err(_) if line.trim_ascii_end().ends_with(b" HTTP/1.1") => self.close(reply::NOT_HTTP),
-            Err(_) => self.answer(reply::UNKNOWN_COMMAND),
+            _ if line.ends_with(b" HTTP/1.1") => self.close(reply::NOT_HTTP),
+            _ => self.answer(reply::UNKNOWN_COMMAND),
         }
     }
 }
 
-fn starts_with(line: &[u8], verb: &str) -> bool {
-    line.get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb.as_bytes()))
+/// The first word, and what follows its spaces.
+pub(super) fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
+    let (word, rest) = text.split_at(memchr::memchr(b' ', text).unwrap_or(text.len()));
+    (word, rest.trim_ascii_start())
+}
+
+/// What follows `keyword`, which may be in any case (RFC 5321 section 2.4).
+pub(super) fn after<'a>(text: &'a [u8], keyword: &str) -> Option<&'a [u8]> {
+    let (start, rest) = text.split_at_checked(keyword.len())?;
+    start.eq_ignore_ascii_case(keyword.as_bytes()).then_some(rest.trim_ascii_start())
 }

@@ -129,7 +129,15 @@ fn malformed_commands_get_a_proper_reply_and_the_session_goes_on() {
         ("WHAT", "500"),
         ("", "500"),
         ("EHLO", "501"),
-        ("LHLO a", "502"),
+        ("LHLO a", "500"),
+        ("EXPN staff", "502"),
+        ("NOOP\nNOOP", "500 250"),
+        ("RSET \t", "250"),
+        ("RSET now", "501"),
+        ("QUIT now", "501"),
+        ("STARTTLS now", "501"),
+        ("MAIL FROM:<@b.example>", "501"),
+        ("MAIL FROM:<a\x1b@b.example>", "501"),
         ("MAIL FROM:a@b.example", "501"),
         ("MAIL FROM:<nobody>", "501"),
         ("MAIL FROM:<a@b.example", "501"),
@@ -137,6 +145,14 @@ fn malformed_commands_get_a_proper_reply_and_the_session_goes_on() {
         ("MAIL FROM:<a@b.example> COLOUR=red", "555"),
         ("MAIL FROM:<a@b.example> REQUIRETLS", "555"),
         ("MAIL FROM:<a@b.example> SIZE=61", "552"),
+        ("MAIL FROM:<a@b.example> SIZE=99999999999999999999", "552"),
+        ("MAIL FROM:<a@[192.0.2.7]> size=61", "552"),
+        ("MAIL FROM:<a..b@b.example> REQUIRETLS", "555"),
+        ("MAIL FROM:<a@b.example> RET=FULL", "555"),
+        ("MAIL FROM:<a@b.example> AUTH=<>", "250"),
+        ("MAIL FROM:<>\r\nRCPT TO:<postmaster> NOTIFY=SUCCESS", "250 555"),
+        ("MAIL FROM:<>\r\nRCPT TO:<outreach>", "250 501"),
+        ("MAIL FROM:<>\r\nRCPT TO:<postmaster>\r\nDATA now", "250 250 501"),
         ("MAIL FROM:<ü@b.example> SIZE=60 BODY=8BITMIME SMTPUTF8", "250"),
         ("mail from: <a@[192.0.2.7]>", "250"),
         ("XFORWARD ADDR=192.0.2.9", "502"),
@@ -156,7 +172,7 @@ fn a_client_that_only_errs_idles_or_speaks_http_is_sent_away() {
     assert_eq!(last("NOOP\r\n".repeat(2000)), reply::TOO_MANY_COMMANDS);
     assert_eq!(last("x".repeat(2 << 20)), reply::TOO_MANY_ERRORS);
     assert_eq!(last(format!("POST / HTTP/1.1\r\n\r\n{HELLO}")), reply::NOT_HTTP);
-    assert_eq!(last(format!("BDAT 6\r\n{HELLO}")), reply::NOT_OFFERED);
+    assert_eq!(last(format!("BDAT 6\r\n{HELLO}")), reply::NO_CHUNKING);
 }
 
 #[test]
@@ -173,6 +189,18 @@ fn lmtp_announces_no_size_and_defers_each_recipient_of_a_large_message() {
     let said = talk(Dialect::Lmtp, &format!("LHLO a\r\n{envelope}{}\r\n.\r\n", "x".repeat(99)));
     assert_eq!(said.codes(), "250 250 250 250 354 452 452");
     assert!(!said.output.contains("SIZE"));
+}
+
+#[test]
+fn lmtp_knows_no_other_hello() {
+    assert_eq!(talk(Dialect::Lmtp, "EHLO a\r\nHELO a\r\nMAIL FROM:<>\r\n").codes(), "500 500 503");
+}
+
+#[test]
+fn each_optional_command_that_works_is_listed() {
+    let said = submit("HELP\r\n");
+    assert_eq!(said.codes(), "250 214");
+    assert!(said.output.contains("250-HELP\r\n") && said.output.contains("250-AUTH "));
 }
 
 #[test]
@@ -211,7 +239,7 @@ fn starttls_forgets_the_hello_and_is_offered_once() {
 fn auth_needs_tls_except_on_loopback() {
     let input = format!("{HELLO}AUTH PLAIN {}\r\nMAIL FROM:<outreach@gw.example>\r\n", encoded("\0outreach\0right"));
     let remote = talk(Dialect::Submission, &input);
-    assert_eq!(remote.codes(), "250 538 530");
+    assert_eq!(remote.codes(), "250 504 530");
     assert!(!remote.output.contains("AUTH PLAIN"));
     let local = Setup { client: "127.0.0.1".parse().ok(), ..setup(Dialect::Submission) };
     assert_eq!(talk_in(local, [input.as_bytes()]).codes(), "250 235 250");
@@ -226,6 +254,9 @@ fn each_form_of_login_gets_its_replies() {
         (format!("auth login {user}\r\n{token}\r\n"), "250 334 235"),
         (format!("AUTH PLAIN {}\r\n", encoded("other\0outreach\0right")), "250 535"),
         (format!("AUTH PLAIN {}\r\n", encoded(&format!("\0outreach\0{}", "x".repeat(4000)))), "250 535"),
+        (ENVELOPE.to_owned(), "250 530 530 530"),
+        (format!("AUTH PLAIN\r\n {plain}\r\n"), "250 334 501"),
+        (format!("AUTH PLAIN\r\n{plain}\nNOOP\r\n"), "250 334 500 250"),
         ("AUTH LOGIN\r\n*\r\nNOOP\r\n".to_owned(), "250 334 501 250"),
         ("AUTH PLAIN !!\r\nAUTH PLAIN =\r\nAUTH CRAM-MD5\r\n".to_owned(), "250 501 501 504"),
         (format!("AUTH PLAIN {}\r\n", encoded("\0outreach\0wrong")).repeat(4), "250 535 535 535 421"),

@@ -1,10 +1,11 @@
-//! XFORWARD, by which Postfix names the client that it took a message from. Only LMTP believes it.
+//! XFORWARD (Postfix's XFORWARD_README), by which Postfix names the client that it took a message from.
+//! Only LMTP believes it.
 
 use std::net::IpAddr;
 
-use smtp_proto::request::parser::Rfc5321Parser;
+use percent_encoding::percent_decode_str;
 
-use super::{Dialect, Session, Step, path, reply};
+use super::{Session, Step, path, reply};
 
 /// It holds for one transaction. Mail that Postfix made itself comes with none.
 #[derive(Default)]
@@ -14,16 +15,13 @@ pub(super) struct Forwarded {
 }
 
 impl Session {
-    pub(super) fn xforward(&mut self, line: &[u8]) -> Option<Step> {
-        if self.setup.dialect != Dialect::Lmtp {
-            return self.answer(reply::NOT_OFFERED);
-        }
+    pub(super) fn xforward(&mut self, attributes: &[u8]) -> Option<Step> {
         if self.is_in_flight() {
             return self.answer(reply::IN_TRANSACTION);
         }
-        for attribute in String::from_utf8_lossy(line).split_ascii_whitespace().skip(1) {
+        for attribute in String::from_utf8_lossy(attributes).split_ascii_whitespace() {
             let Some((name, xtext)) = attribute.split_once('=') else { return self.answer(reply::BAD_ARGUMENT) };
-            let value = decode(xtext).filter(|value| !value.eq_ignore_ascii_case("[UNAVAILABLE]"));
+            let value = Some(decode(xtext)).filter(|value| !value.eq_ignore_ascii_case("[UNAVAILABLE]"));
             if name.eq_ignore_ascii_case("ADDR") {
                 self.forwarded.ip = value.as_deref().and_then(path::client_ip);
             } else if name.eq_ignore_ascii_case("HELO") {
@@ -35,8 +33,6 @@ impl Session {
 }
 
 /// RFC 3461 section 4.
-fn decode(xtext: &str) -> Option<String> {
-    let line = format!("{xtext}\n");
-    let text = Rfc5321Parser::new(&mut line.as_bytes().iter()).xtext().ok()?;
-    Some(path::printable(text.as_bytes()))
+fn decode(xtext: &str) -> String {
+    path::printable(&percent_decode_str(&xtext.replace('%', "%25").replace('+', "%")).collect::<Vec<_>>())
 }

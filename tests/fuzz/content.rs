@@ -33,12 +33,12 @@ pub fn address(input: &[u8]) {
     text.parse::<Domain>().iter().for_each(assert_reads_back);
     text.parse::<Party>().iter().for_each(assert_reads_back);
     text.parse::<Mailbox>().iter().for_each(assert_reads_back);
-    assert!(!path::read(input).is_some_and(|path| path.contains(char::is_control)));
+    assert!(!path::read(input).contains(char::is_control));
     let from = |value: &[u8]| content::head(&[b"From:", value, b"\r\n\r\n"].concat()).from.map(|from| from.address);
     for address in text.parse::<Address>().into_iter().chain(from(input)) {
         assert_reads_back(&address);
         let angled = format!("<{address}>");
-        assert_eq!(path::read(angled.as_bytes()), Some(address.to_string()));
+        assert_eq!(path::read(angled.as_bytes()), address.to_string());
         assert!(from(angled.as_bytes()).is_none_or(|again| again == address));
     }
 }

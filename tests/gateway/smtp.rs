@@ -47,6 +47,18 @@ fn replies_tell_a_sender_nothing_about_sessions_or_bindings() {
 }
 
 #[test]
+fn the_null_sender_helps_to_tell_an_absence_notice_from_a_person() {
+    let world = World::start();
+    for (sender, kind) in [("", "auto_reply"), (VENDOR, "reply")] {
+        let to = world.open().address;
+        let signed = world.vendor.sign(&world.vendor.mail(&to, "Back in May.").with("Subject", "Out of office"));
+        expect("250", Wire::connect(world.address("smtp")).unwrap().deliver(sender, &[&to], &signed.unwrap()));
+        let job = world.agent.claim();
+        assert_eq!([&job["kind"], &job["message"]["kind"]], [kind; 2]);
+    }
+}
+
+#[test]
 fn commands_sent_before_the_tls_handshake_are_thrown_away() {
     let site = Site::new(TLS_SETTINGS);
     let certificate = Certificate::install(&site);

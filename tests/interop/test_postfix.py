@@ -157,6 +157,19 @@ def test_a_forgery_with_a_colleague_in_cc_is_held_and_their_copy_is_left_to_post
     assert (host.quarantined()["verdict"], host.quarantined()["reason"]) == ("hold", "dmarc_fail")
 
 
+def test_a_recipient_with_a_source_route_leaves_the_envelope_and_is_judged_once(host):
+    address, decisions = host.open()["address"], len(host.logged("decision"))
+    with host.connect(STRANGER_IP) as client:
+        client.ehlo()
+        client.mail(VENDOR)
+        assert client.docmd(f"RCPT TO:<@relay.example:{address}>")[0] == 250
+        client.rcpt(COLLEAGUE)
+        client.data(bytes(mail(address)))
+    assert host.received().rcpt_tos == [COLLEAGUE]
+    host.settle()
+    assert [line["door"] for line in host.logged("decision")[decisions:]] == ["milter"]
+
+
 def test_ordinary_mail_is_untouched_also_after_an_aborted_message_of_ours(host):
     address, raw, decisions = host.open()["address"], awkward(COLLEAGUE), host.logged("decision")
     with host.connect(STRANGER_IP) as client:
