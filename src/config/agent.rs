@@ -1,11 +1,11 @@
 //! An agent: whom it may write to, and how much.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, str::FromStr};
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::Deserialize;
 
-use super::Webhook;
-use crate::model::{Address, Party};
+use super::{Webhook, values::from_text};
+use crate::model::{Address, Invalid, Party};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -70,11 +70,12 @@ pub enum Allowed {
     Party(Party),
 }
 
-impl<'de> Deserialize<'de> for Allowed {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match String::deserialize(from)?.trim() {
-            "*" => Ok(Self::Anyone),
-            party => party.parse().map(Self::Party).map_err(D::Error::custom),
-        }
+impl FromStr for Allowed {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.trim() == "*" { Ok(Self::Anyone) } else { text.trim().parse().map(Self::Party) }
     }
 }
+
+from_text!(Allowed);

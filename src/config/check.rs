@@ -14,6 +14,20 @@ pub(super) fn at(text: &str, key: &str, span: Option<Range<usize>>, problem: &st
     ConfigError(format!("{line}{key}{problem}"))
 }
 
+/// Text from a web page or a word processor looks right, so the parser's own words would not help.
+pub(super) fn syntax(text: &str, error: &toml::de::Error) -> ConfigError {
+    let before = error.span().and_then(|span| text.get(..span.start));
+    let line = before.and_then(|before| text.lines().nth(before.matches('\n').count())).unwrap_or_default();
+    let hint = if line.contains(['“', '”', '‘', '’']) {
+        "; this line has curly quotes: retype them"
+    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        "; this line has a no-break or other special space: retype it"
+    } else {
+        ""
+    };
+    at(text, "", error.span(), &format!("{}{hint}", error.message()))
+}
+
 fn span_of(text: &str, key: &str) -> Option<Range<usize>> {
     let document = DeTable::parse(text).ok()?;
     let mut table = Some(document.get_ref());
@@ -162,6 +176,14 @@ mod tests {
         ] {
             let error = parse(rest).unwrap_err().to_string();
             assert!(error.starts_with(message), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_pasted_space_or_quote_is_named() {
+        for (rest, cause) in [("separator =\u{a0}\"-\"", "no-break"), ("separator = “-”", "curly quotes")] {
+            let error = parse(rest).unwrap_err().to_string();
+            assert!(error.starts_with("line 3: ") && error.contains(cause), "{error}");
         }
     }
 }

@@ -8,10 +8,12 @@ use std::{
 };
 
 use ipnet::IpNet;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::{FilePath, values};
+use super::{FilePath, values::from_text};
 use crate::model::{Invalid, words};
+
+from_text!(SocketMode, Network, Endpoint);
 
 words! {
     /// A way into the daemon.
@@ -79,12 +81,6 @@ impl FromStr for SocketMode {
     }
 }
 
-impl<'de> Deserialize<'de> for SocketMode {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        values::parsed(from)
-    }
-}
-
 /// One IP address, or a block of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Network(IpNet);
@@ -103,12 +99,6 @@ impl FromStr for Network {
         // A proxy names the client that SPF judges, so "everybody" would let anyone pass as any vendor.
         let block = block.filter(|block| block.prefix_len() > 0);
         block.map(Self).ok_or_else(|| Invalid::new(text, "a load balancer's address or block, such as 192.0.2.0/28"))
-    }
-}
-
-impl<'de> Deserialize<'de> for Network {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        values::parsed(from)
     }
 }
 
@@ -147,12 +137,6 @@ impl fmt::Display for Endpoint {
             Self::Tcp(address) => address.fmt(f),
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Endpoint {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        values::parsed(from)
     }
 }
 

@@ -153,11 +153,12 @@ impl Config {
 
     /// Relative paths in `text` are taken from `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, ConfigError> {
-        let document =
-            toml::Deserializer::parse(text).map_err(|error| check::at(text, "", error.span(), error.message()))?;
+        let document = toml::Deserializer::parse(text).map_err(|error| check::syntax(text, &error))?;
         let config: Self =
             values::relative_to(folder, || serde_path_to_error::deserialize(document)).map_err(|error| {
-                check::at(text, &error.path().to_string(), error.inner().span(), error.inner().message())
+                // A key that is missing at the top is on no line.
+                let span = error.inner().span().filter(|_| error.path().iter().next().is_some());
+                check::at(text, &error.path().to_string(), span, error.inner().message())
             })?;
         check::across_keys(&config, text)?;
         Ok(config)

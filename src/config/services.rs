@@ -1,13 +1,10 @@
 //! The outside services that the gateway depends on.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::{net::SocketAddr, time::Duration};
 
 use serde::Deserialize;
 
-use super::{FilePath, Span};
+use super::{FilePath, Span, values};
 use crate::model::{DAY, words};
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -62,8 +59,7 @@ impl Relay {
     }
 
     pub fn is_loopback(&self) -> bool {
-        let host = self.host();
-        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+        values::is_loopback(&self.url)
     }
 }
 

@@ -2,16 +2,30 @@
 
 use std::{
     cell::RefCell,
+    net::IpAddr,
     ops::Deref,
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
 };
 
-use serde::{Deserialize, Deserializer, de::Error};
-use url::{Host, Url};
+use serde::{Deserialize, Deserializer};
+use url::Url;
 
 use crate::model::Invalid;
+
+/// Reads a setting's string with the type's `FromStr`.
+macro_rules! from_text {
+    ($($type:ty),+) => {$(
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )+};
+}
+
+pub(super) use from_text;
 
 thread_local! {
     // serde passes no context down, and this way no path setting can be forgotten.
@@ -67,23 +81,14 @@ impl FromStr for Span {
     }
 }
 
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        parsed(from)
-    }
-}
+from_text!(Span);
 
 /// Whether nobody on the way can read or change a request to `url`: it is https, or http on this host.
 pub fn is_protected(url: &Url) -> bool {
-    let is_local = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        None => false,
-    };
-    url.scheme() == "https" || url.scheme() == "http" && is_local
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
 }
 
-pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = Invalid>>(from: D) -> Result<T, D::Error> {
-    String::deserialize(from)?.parse().map_err(D::Error::custom)
+pub(super) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }

@@ -59,10 +59,8 @@ impl Webhook {
         };
         let keys: Option<Vec<_>> = text.split_whitespace().map(key).collect();
         keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
-            fault(format!(
-                "each line of {} must be whsec_ and 24 to 64 bytes in base64, as from: echo whsec_$(openssl rand -base64 32)",
-                self.secret_file.display()
-            ))
+            let (file, make) = (self.secret_file.display(), "echo whsec_$(openssl rand -base64 32)");
+            fault(format!("each line of {file} must be whsec_ and 24 to 64 bytes in base64, as from: {make}"))
         })
     }
 }
