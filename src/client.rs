@@ -60,7 +60,11 @@ impl Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        let what = if error.is_connect() { "cannot reach the gateway" } else { "the gateway's answer did not arrive" };
+        let what = match &error {
+            error if error.is_builder() => "the request cannot be made",
+            error if error.is_connect() => "cannot reach the gateway",
+            _ => "the gateway's answer did not arrive",
+        };
         Self::Unanswered(format!("{what}: {:#}", anyhow::Error::from(error)))
     }
 }
@@ -81,7 +85,9 @@ pub struct Client {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    // `$(cat token.txt)` keeps the byte-order mark and the CR that an editor may have put there.
+    let value = std::env::var(name).ok()?;
+    Some(value.trim_start_matches('\u{feff}').trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 impl Client {
@@ -108,12 +114,11 @@ impl Client {
             return Self::build(builder.unix_socket(path), "http://localhost");
         }
         let wrong = |problem: &str| Err(ConfigError(format!("{URL_VARIABLE} {problem}")));
+        let may_be_plain = variable(PLAIN_HTTP_VARIABLE).is_some_and(|value| value == "1");
         match Url::parse(url) {
-            Ok(url) if url.scheme() == "http" && !is_protected(&url) && variable(PLAIN_HTTP_VARIABLE).is_none() => {
-                wrong(&format!(
-                    "would send the token unencrypted: use https://, or set {PLAIN_HTTP_VARIABLE}=1 on a private network"
-                ))
-            }
+            Ok(url) if url.scheme() == "http" && !is_protected(&url) && !may_be_plain => wrong(&format!(
+                "would send the token unencrypted: use https://, or set {PLAIN_HTTP_VARIABLE}=1 on a private network"
+            )),
             Ok(url) if matches!(url.scheme(), "http" | "https") => Self::build(builder, url.as_str()),
             _ => wrong("must look like http://127.0.0.1:8025, https://HOST or unix:PATH"),
         }

@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    num::NonZeroUsize,
     path::PathBuf,
     process::ExitCode,
 };
@@ -13,8 +12,9 @@ use serde_json::Value;
 
 use super::{
     Common, Outcome, connect, exit_code,
+    list::Pages,
     output::{self, joined},
-    report::{Pages, optional, when},
+    report::{optional, when},
     save::save,
     values::Period,
 };
@@ -87,12 +87,12 @@ pub enum Audit {
 impl Audit {
     pub async fn run(self, common: &Common) -> Outcome {
         match self {
-            Self::List { event, session, text, period: Period { since, until }, pages } => {
+            Self::List { event, session, text, period: Period { since, until }, mut pages } => {
                 let (gateway, filter) =
                     (connect::admin(common).await?, AuditFilter { event, session_id: session, text, since, until });
-                let pages = Pages { limit: pages.limit.or(NonZeroUsize::new(100)), ..pages };
-                let list = pages.gather(|| gateway.get("/v1/audit").query(&filter)).await?;
-                common.report_list(&list, ["SEQ", "TIME", "EVENT", "OUTCOME", "BY", "SESSION", "ABOUT"], row)
+                let heads = ["SEQ", "TIME", "EVENT", "OUTCOME", "BY", "SESSION", "ABOUT"];
+                pages.is_search = true;
+                pages.print(common, || gateway.get("/v1/audit").query(&filter), heads, row).await
             }
             Self::Verify { file } => {
                 let report = match file {

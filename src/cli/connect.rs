@@ -1,7 +1,7 @@
 //! Reaching the gateway: with a token, over the admin socket or, when no daemon runs, in this process.
 
 use std::{
-    io::ErrorKind,
+    io::{self, ErrorKind},
     ops::Deref,
     os::unix::fs::MetadataExt,
     path::Path,
@@ -58,15 +58,14 @@ pub fn agent() -> Result<Client, ConfigError> {
     })
 }
 
-/// For what only an admin can do. A host with no configuration can use an admin's token instead.
+/// For what only an admin can do. Whoever has no configuration, or may not open the socket, can show an admin's token.
 pub async fn admin(common: &Common) -> Result<Connection> {
-    if let Some(config) = common.config_if_any()? {
+    if let Some(config) = common.config_if_any()?
+        && !UnixStream::connect(config.admin_socket()).await.is_err_and(|error| is_denied(&error))
+    {
         return local(&config).await;
     }
-    match Client::from_environment()? {
-        Some(client) => Ok(client.into()),
-        None => local(&common.config()?).await,
-    }
+    either(common).await
 }
 
 /// For what both can do.
@@ -77,13 +76,17 @@ pub async fn either(common: &Common) -> Result<Connection> {
     }
 }
 
+fn is_denied(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::PermissionDenied
+}
+
 async fn local(config: &Config) -> Result<Connection> {
     let (socket, started) = (config.admin_socket(), Instant::now());
     let is_locked = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(StoreError { is_locked: true, .. }));
     loop {
         match UnixStream::connect(&socket).await {
             Ok(_) => return Ok(Client::on_socket(&socket)?.into()),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            Err(error) if is_denied(&error) => {
                 bail!("cannot open {}: {error}. Run this as root or as the gateway's user", socket.display())
             }
             Err(_) => {}

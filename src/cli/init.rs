@@ -110,7 +110,7 @@ fn set_up(domain: &Domain, file: &Path) -> anyhow::Result<Report> {
         start: if user.is_some_and(|user| !user.uid.is_root()) {
             "systemctl enable --now replygate".into()
         } else {
-            format!("replygate serve --config {}", file.display())
+            format!("replygate serve --config {}", wiring::shell_word(file))
         },
     })
 }
@@ -203,7 +203,7 @@ fn print(report: &Report) -> io::Result<()> {
     say!("\n== Publish these DNS records\n")?;
     report.dns.iter().try_for_each(|record| say!("{record}"))?;
     if let Some(lines) = &report.postfix {
-        say!("\n== Beside Postfix\n\n{}", output::block(lines))?;
+        say!("\n== Beside Postfix\n\n{lines}")?;
     }
     say!("\n== With no Postfix: as the subdomain's own MX, with a hosted relay\n")?;
     report.own_mx.iter().try_for_each(|step| say!("- {step}"))?;

@@ -11,7 +11,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    Common, Outcome, exit_code,
+    Common, Outcome, exit_code, mail,
     output::{self, say},
 };
 use crate::{
@@ -80,7 +80,7 @@ impl Inspect {
             let raw = match read_message(path, &limits).with_context(|| format!("cannot read {file}")) {
                 Ok(raw) => raw,
                 Err(error) => {
-                    eprintln!("replygate: {}", output::line(&format!("{error:#}")));
+                    output::warn(&format!("{error:#}"));
                     has_failed = true;
                     continue;
                 }
@@ -97,7 +97,7 @@ impl Inspect {
             {
                 say!("The gate would reject it as {reason}: {}", output::line(problem))?;
             }
-            output::message(&message.reading, message.authentication.as_ref(), &message.reading.extracted_text)?;
+            mail::show(&message.reading, message.authentication.as_ref(), &message.reading.extracted_text)?;
             say!("")?;
         }
         Ok(exit_code(has_failed))

@@ -7,9 +7,10 @@ use reqwest::Method;
 
 use super::{
     Common, Outcome, connect,
-    message::show_rest,
+    list::Pages,
+    mail,
     output::{self, say},
-    report::{Pages, optional, when},
+    report::{optional, when},
     values::seconds,
     worker::Worker,
 };
@@ -28,7 +29,7 @@ pub enum Jobs {
         /// Wait this long for the first, up to 5m
         #[arg(long, value_name = "SPAN", value_parser = seconds)]
         wait: Option<u64>,
-        /// How long they are yours [default: 5m]
+        /// How long they are yours [default: jobs.lease]
         #[arg(long, value_name = "SPAN", value_parser = seconds)]
         lease_for: Option<u64>,
     },
@@ -36,7 +37,7 @@ pub enum Jobs {
     Ack {
         #[command(flatten)]
         held: Held,
-        /// Queue `no_reply` if the session stays quiet for this long [default: 7d]
+        /// Queue `no_reply` if the session stays quiet for this long [default: sessions.no_reply_after]
         #[arg(long, value_name = "SPAN", value_parser = seconds)]
         wake_after: Option<u64>,
     },
@@ -44,7 +45,7 @@ pub enum Jobs {
     Nack {
         #[command(flatten)]
         held: Held,
-        /// When it comes again [default: 5s, doubling with each attempt]
+        /// When it comes again [default: jobs.retry_after, doubling with each attempt]
         #[arg(long, value_name = "SPAN", value_parser = seconds)]
         delay: Option<u64>,
     },
@@ -52,7 +53,7 @@ pub enum Jobs {
     Extend {
         #[command(flatten)]
         held: Held,
-        /// From now [default: 5m]
+        /// From now [default: jobs.lease]
         #[arg(long, value_name = "SPAN", value_parser = seconds)]
         lease_for: Option<u64>,
     },
@@ -109,8 +110,8 @@ impl Jobs {
             }
             Self::List { state, session, pages } => {
                 let filter = JobFilter { state, session_id: session };
-                let list = pages.gather(|| gateway.get("/v1/jobs").query(&filter)).await?;
-                common.report_list(&list, ["ID", "CREATED", "KIND", "STATE", "ATTEMPTS", "AGENT", "SESSION"], row)
+                let heads = ["ID", "CREATED", "KIND", "STATE", "ATTEMPTS", "AGENT", "SESSION"];
+                pages.print(common, || gateway.get("/v1/jobs").query(&filter), heads, row).await
             }
             Self::Retry { id } => {
                 common
@@ -150,7 +151,9 @@ fn show(job: &ClaimedJob) -> io::Result<()> {
     ])?;
     say!("")?;
     let Some(message) = &job.message else { return Ok(()) };
-    output::message(&message.reading, message.authentication.as_ref(), &message.reading.extracted_text)?;
-    show_rest(message.next_offset)?;
+    mail::show(&message.reading, message.authentication.as_ref(), &message.reading.extracted_text)?;
+    if let Some(offset) = message.next_offset {
+        say!("\nFor the rest: replygate message show {} --offset {offset}", message.id)?;
+    }
     say!("")
 }

@@ -1,13 +1,13 @@
 //! `replygate message`: reading what was sent or queued.
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use anyhow::bail;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    Common, Outcome, connect,
+    Common, Outcome, connect, mail,
     output::{self, joined, say},
     save::download,
 };
@@ -64,7 +64,7 @@ impl Message {
         match self {
             Self::Show { id, all, start } => {
                 let show = |MessageView { reading, authentication, next_offset, .. }: &MessageView| {
-                    output::message(
+                    mail::show(
                         reading,
                         authentication.as_ref(),
                         if all { &reading.text } else { &reading.extracted_text },
@@ -90,7 +90,7 @@ impl Message {
                 if attachment.text.is_none() {
                     bail!("the attachment gives no text ({}); save it with --to FILE", attachment.status);
                 }
-                Ok(super::exit_code(false))
+                Ok(ExitCode::SUCCESS)
             }
         }
     }

@@ -7,6 +7,8 @@ mod doctor;
 mod init;
 mod inspect;
 mod jobs;
+mod list;
+mod mail;
 mod manual;
 mod message;
 mod outbox;
@@ -27,7 +29,11 @@ mod values;
 mod wiring;
 mod worker;
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use clap::{Args, Parser, Subcommand};
 
@@ -143,6 +149,10 @@ impl Common {
     }
 
     fn config(&self) -> Result<Config, ConfigError> {
+        if self.config.is_none() && matches!(self.config_path().try_exists(), Ok(false)) {
+            let path = config::DEFAULT_PATH;
+            return Err(ConfigError(format!("{path} does not exist: run `replygate init`, or give --config FILE")));
+        }
         Config::load(&self.config_path())
     }
 
@@ -202,7 +212,7 @@ pub fn main() -> ExitCode {
         if let (true, Some(crate::client::Failure::Refused(problem))) = (wants_json, error.downcast_ref()) {
             _ = output::json(problem);
         }
-        eprintln!("replygate: {}", output::block(&format!("{error:#}")));
+        _ = writeln!(io::stderr(), "replygate: {}", output::block(&format!("{error:#}")));
         ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
     })
 }

@@ -5,8 +5,9 @@ use reqwest::Method;
 
 use super::{
     Common, Outcome, connect,
+    list::Pages,
     output::{joined, say},
-    report::{Pages, optional, when},
+    report::{optional, when},
 };
 use crate::{
     gateway::OutboxFilter,
@@ -32,8 +33,8 @@ impl Outbox {
         let gateway = connect::admin(common).await?;
         match self {
             Self::List { state, pages } => {
-                let list = pages.gather(|| gateway.get("/v1/outbox").query(&OutboxFilter { state })).await?;
-                common.report_list(&list, ["ID", "QUEUED", "STATE", "ATTEMPTS", "NEXT", "TO", "LAST ERROR"], row)
+                let heads = ["ID", "QUEUED", "STATE", "ATTEMPTS", "NEXT", "TO", "LAST ERROR"];
+                pages.print(common, || gateway.get("/v1/outbox").query(&OutboxFilter { state }), heads, row).await
             }
             Self::Retry { id } => {
                 let show = |delivery: &Delivery| say!("Queued {id} again for {}.", joined(&delivery.pending));

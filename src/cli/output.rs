@@ -1,18 +1,13 @@
-//! Printing. Outside text goes through [`line`] or [`block`], so that it cannot drive a terminal.
+//! Printing. Nothing that is printed can drive a terminal, and [`line`] keeps outside text from starting a line.
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::{
-    model::{Authentication, Reading},
-    policy::inbound::{ExplainedRow, RowResult},
-};
-
-/// As `println!`, but through [`print`].
+/// As `println!`, but through [`block`] and [`print`].
 macro_rules! say {
     ($($argument:tt)*) => {
-        crate::cli::output::print(&(format!($($argument)*) + "\n"))
+        crate::cli::output::print(&(crate::cli::output::block(&format!($($argument)*)) + "\n"))
     };
 }
 
@@ -24,6 +19,11 @@ pub fn print(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
+}
+
+/// One line on standard error. Failing to write it is no reason to stop.
+pub fn warn(text: &str) {
+    _ = writeln!(io::stderr(), "replygate: {}", line(text));
 }
 
 fn is_unsafe(c: char) -> bool {
@@ -47,19 +47,21 @@ pub fn line(text: &str) -> String {
 
 /// Text that keeps its lines.
 pub fn block(text: &str) -> String {
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// One value on one line. JSON itself escapes only some of the characters that a terminal acts on.
+/// One value on one line.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    let text = serde_json::to_string(value)?;
-    let mut start = 0;
-    for (at, found) in text.match_indices(is_unsafe) {
-        print(&text[start..at])?;
-        found.chars().try_for_each(|c| print(&format!("\\u{:04x}", u32::from(c))))?;
-        start = at + found.len();
-    }
-    say!("{}", &text[start..])
+    print(&(json_text(value)? + "\n"))
+}
+
+/// JSON itself escapes only some of the characters that a terminal acts on.
+pub fn json_text(value: &impl Serialize) -> io::Result<String> {
+    let escaped = |part: &str| match part.char_indices().last() {
+        Some((at, last)) if is_unsafe(last) => format!("{}\\u{:04x}", &part[..at], u32::from(last)),
+        _ => part.to_owned(),
+    };
+    Ok(serde_json::to_string(value)?.split_inclusive(is_unsafe).map(escaped).collect())
 }
 
 /// Named values, one a line. Empty ones are left out.
@@ -75,52 +77,8 @@ pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// A message's headers and verdicts, then `text`.
-pub fn message(reading: &Reading, authentication: Option<&Authentication>, text: &str) -> io::Result<()> {
-    let aligned = |aligned| if aligned { "aligned" } else { "not aligned" };
-    let mut rows = vec![
-        ("From", joined(&reading.from)),
-        ("To", joined(&reading.to)),
-        ("Cc", joined(&reading.cc)),
-        ("Subject", reading.subject.clone()),
-        ("Kind", reading.kind.to_string()),
-    ];
-    if let Some(Authentication { spf, dkim, dmarc }) = authentication {
-        let identity = spf.domain.as_ref().map(|domain| format!(" for {domain}, {}", aligned(spf.aligned)));
-        rows.push(("SPF", format!("{}{}", spf.status, identity.unwrap_or_default())));
-        rows.extend(dkim.is_empty().then(|| ("DKIM", "none".into())));
-        rows.extend(dkim.iter().map(|dkim| {
-            let problem = dkim.problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
-            ("DKIM", format!("{} for {}, {}{problem}", dkim.status, dkim.domain, aligned(dkim.aligned)))
-        }));
-        let policy = dmarc.policy.map(|policy| format!(", policy {policy}")).unwrap_or_default();
-        rows.push(("DMARC", format!("{}{policy}", dmarc.status)));
-    }
-    rows.push(("Flags", joined(&reading.flags)));
-    rows.extend(reading.links.iter().map(|link| ("Link", format!("{} ({})", link.host, link.url))));
-    rows.extend(reading.attachments.iter().map(|file| {
-        ("Attachment", format!("{}: {}, {}, {} bytes", file.index, file.filename, file.content_type, file.size_bytes))
-    }));
-    fields(&rows)?;
-    quoted(text)
-}
-
 /// Outside text behind a margin, so that it cannot pose as our own output.
 pub fn quoted(text: &str) -> io::Result<()> {
     say!("")?;
     text.lines().try_for_each(|text| say!("| {}", line(text)))
-}
-
-/// The inbound table as it went for one message.
-pub fn explanation(rows: &[ExplainedRow]) -> io::Result<()> {
-    for row in rows.iter().filter(|row| row.result != RowResult::NotReached) {
-        let mark = match row.result {
-            RowResult::Decided => "STOP",
-            RowResult::WouldStop => "also",
-            RowResult::Passed | RowResult::NotReached => "ok",
-        };
-        say!("{mark:4}  {:19}  {}\n{:27}{}", row.reason, row.checked, "", line(&row.found))?;
-        row.remedy.iter().try_for_each(|remedy| say!("{:27}-> {remedy}", ""))?;
-    }
-    Ok(())
 }

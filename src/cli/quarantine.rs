@@ -13,9 +13,11 @@ use serde_json::json;
 
 use super::{
     Common, Outcome, connect,
+    list::{Pages, gather},
+    mail,
     message::{Start, show_rest},
     output::{self, joined, say},
-    report::{Pages, optional, when},
+    report::{optional, when},
     save::{download, save},
     values::Period,
 };
@@ -126,8 +128,8 @@ impl Quarantine {
         match self {
             Self::List { filter, pages } => {
                 let filter = QuarantineFilter::from(filter);
-                let list = pages.gather(|| gateway.get("/v1/quarantine").query(&filter)).await?;
-                common.report_list(&list, ["ID", "RECEIVED", "VERDICT", "REASON", "FROM", "SUBJECT"], row)
+                let heads = ["ID", "RECEIVED", "VERDICT", "REASON", "FROM", "SUBJECT"];
+                pages.print(common, || gateway.get("/v1/quarantine").query(&filter), heads, row).await
             }
             Self::Show { id, start } => common.ask(gateway.get(&at(id, "")).query(&start.window()), show).await,
             Self::Release { mut selection, bind, receive_only } => {
@@ -143,6 +145,14 @@ impl Quarantine {
 async fn release(common: &Common, gateway: &Client, selected: Selected, request: Release) -> Outcome {
     let mut ids = match selected {
         Selected::Ids(ids) => ids,
+        // `release $id --session S` with an empty variable must not let all of a session's forgeries through.
+        Selected::Matches(filter)
+            if QuarantineFilter { session_id: None, ..filter.clone() } == QuarantineFilter::default() =>
+        {
+            return Err(
+                ConfigError("give ids, or one more filter than --session, such as --verdict hold".into()).into()
+            );
+        }
         Selected::Matches(filter) => {
             let show = |outcome: &BulkOutcome| match outcome {
                 BulkOutcome { done, skipped: 0 } => say!("Released {done}."),
@@ -189,7 +199,7 @@ async fn export(common: &Common, gateway: &Client, selected: Selected, folder: &
     let ids = match selected {
         Selected::Ids(ids) => ids,
         Selected::Matches(filter) => {
-            let list = Pages::default().gather(|| gateway.get("/v1/quarantine").query(&filter)).await?;
+            let list = gather(|| gateway.get("/v1/quarantine").query(&filter), None, usize::MAX).await?;
             list.map(|item: QuarantineItem| item.id).items
         }
     };
@@ -206,7 +216,9 @@ async fn export(common: &Common, gateway: &Client, selected: Selected, folder: &
         save(&case, async |file| Ok(writeln!(file, "{}", serde_json::to_string_pretty(&detail.fixture)?)?)).await?;
         written.extend([source, case].map(|path| path.display().to_string()));
     }
-    common.report(&json!({"files": written}), |_| written.iter().try_for_each(|path| say!("{path}")))
+    common.report(&json!({"files": written}), |_| {
+        say!("{}", if written.is_empty() { "Nothing matches.".into() } else { written.join("\n") })
+    })
 }
 
 fn row(QuarantineItem { id, received_at, verdict, reason, from, subject, .. }: &QuarantineItem) -> [String; 6] {
@@ -229,8 +241,8 @@ fn show(
         ("Would bind", optional(would_bind)),
     ])?;
     say!("")?;
-    output::explanation(explanation)?;
+    mail::explain(explanation)?;
     say!("")?;
-    output::message(message, Some(&fixture.case.authentication), &message.text)?;
+    mail::show(message, Some(&fixture.case.authentication), &message.text)?;
     show_rest(*next_offset)
 }

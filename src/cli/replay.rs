@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{
-    Common, Outcome, exit_code, inspect,
+    Common, Outcome, exit_code, inspect, mail,
     output::{self, say},
 };
 use crate::{
@@ -71,7 +71,7 @@ impl Replay {
             let (before, now) = match replay(path, &config) {
                 Ok(both) => both,
                 Err(error) => {
-                    eprintln!("replygate: {name}: {}", output::line(&format!("{error:#}")));
+                    output::warn(&format!("{name}: {error:#}"));
                     unreadable += 1;
                     continue;
                 }
@@ -80,9 +80,10 @@ impl Replay {
             if common.json {
                 let was = json!({"verdict": before.verdict, "reason": before.reason});
                 let Replayed { verdict, reason, changed, explanation } = now;
-                output::json(
-                    &json!({"fixture": name, "verdict": verdict, "reason": reason, "was": was, "changed": changed, "explanation": explanation}),
-                )?;
+                output::json(&json!({
+                    "fixture": name, "verdict": verdict, "reason": reason,
+                    "was": was, "changed": changed, "explanation": explanation,
+                }))?;
                 continue;
             }
             let is = ruling(now.verdict, now.reason);
@@ -92,7 +93,7 @@ impl Replay {
                 say!("same     {name}: {is}")?;
             }
             if self.explain {
-                output::explanation(&now.explanation)?;
+                mail::explain(&now.explanation)?;
             }
         }
         if !common.json {

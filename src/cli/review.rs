@@ -6,9 +6,11 @@ use clap::{Args, Subcommand};
 
 use super::{
     Common, Outcome, connect,
+    list::Pages,
+    mail,
     message::{Start, show_rest},
     output::{self, joined, say},
-    report::{Pages, findings, optional, when},
+    report::{findings, optional, when},
     send::show_sent,
 };
 use crate::{
@@ -45,8 +47,8 @@ impl Review {
         let gateway = connect::admin(common).await?;
         let (verb, Decision { id, note }) = match self {
             Self::List(pages) => {
-                let list = pages.gather(|| gateway.get("/v1/reviews")).await?;
-                return common.report_list(&list, ["ID", "HELD", "AGENT", "WHY", "TO", "SUBJECT"], row);
+                let heads = ["ID", "HELD", "AGENT", "WHY", "TO", "SUBJECT"];
+                return pages.print(common, || gateway.get("/v1/reviews"), heads, row).await;
             }
             Self::Show { id, start } => {
                 return common.ask(gateway.get(&format!("/v1/reviews/{id}")).query(&start.window()), show).await;
@@ -85,7 +87,7 @@ fn show(ReviewDetail { item, message, marks, parts }: &ReviewDetail) -> io::Resu
     }
     output::fields(&rows)?;
     say!("")?;
-    output::message(&message.reading, None, text)?;
+    mail::show(&message.reading, None, text)?;
     for part in parts {
         say!("\nIts {}:", part.location)?;
         output::quoted(&part.text)?;

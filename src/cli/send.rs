@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::{self, ConfigError},
     gateway::{Apply, Escalation, Previewed, Sent},
-    model::{Draft, DraftAttachment, SessionId},
+    model::{Draft, DraftAttachment, Invalid, SessionId},
 };
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub struct Send {
     #[arg(long, conflicts_with = "apply")]
     subject: Option<String>,
     /// The message [default: standard input]
-    #[arg(long, conflicts_with = "apply", allow_hyphen_values = true)]
+    #[arg(long, conflicts_with = "apply", allow_hyphen_values = true, value_parser = prose)]
     text: Option<String>,
     #[command(flatten)]
     letter: Letter,
@@ -85,6 +85,12 @@ impl Letter {
         let attachments = attach.iter().map(|path| attachment(path)).collect::<Result<_, _>>()?;
         Ok(Draft { to, cc, bcc, subject, text, html, in_reply_to, attachments, rationale, context_summary, confidence })
     }
+}
+
+/// A text may start with a dash, but `--text $empty --preview` must not send the word "--preview".
+fn prose(text: &str) -> Result<String, Invalid> {
+    let is_option = text.starts_with("--") && !text.contains(char::is_whitespace);
+    if is_option { Err(Invalid::new(text, "a text, but an option")) } else { Ok(text.into()) }
 }
 
 fn attachment(path: &Path) -> Result<DraftAttachment, ConfigError> {

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::{
     Common, Outcome, connect,
+    list::{Pages, Table},
     output::{self, joined, say},
-    report::{Pages, optional, table, when},
+    report::{optional, when},
     values::{self, seconds},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     gateway::{
         Bind, Erased, MintToken, NewToken, OpenSession, SessionDetail, SessionFilter, SessionView, UpdateSession,
     },
-    model::{Paging, Party, Scope, SessionId, SessionState},
+    model::{Paging, Party, Scope, SendStatus, SessionId, SessionState},
 };
 
 #[derive(Subcommand)]
@@ -56,7 +57,7 @@ pub enum Session {
         /// A confined token implies it
         id: Option<SessionId>,
         /// Show the messages before those of an earlier `show`
-        #[arg(long)]
+        #[arg(long, allow_hyphen_values = true)]
         cursor: Option<String>,
     },
     /// Replace a session's context
@@ -116,8 +117,8 @@ impl Session {
             Self::Unbind { id, party } => gateway.post(&at(id, "/unbind"), &Unbind { party }),
             Self::List { state, agent, external_id, bind, pages } => {
                 let filter = SessionFilter { state, external_id, agent, bind };
-                let list = pages.gather(|| gateway.get("/v1/sessions").query(&filter)).await?;
-                return common.report_list(&list, ["ID", "AGENT", "STATE", "LAST MAIL", "EXTERNAL ID", "BOUND"], row);
+                let heads = ["ID", "AGENT", "STATE", "LAST MAIL", "EXTERNAL ID", "BOUND"];
+                return pages.print(common, || gateway.get("/v1/sessions").query(&filter), heads, row).await;
             }
             Self::Show { id, cursor } => {
                 let path = at(values::session(&gateway, id).await?, "");
@@ -168,13 +169,15 @@ fn show_thread(SessionDetail { session, thread, earlier, held }: &SessionDetail)
     let rows = thread.iter().map(|item| {
         let (way, party) = match item.status {
             Some(status) => {
-                (status.as_str(), joined(item.recipients.iter().map(|to| format!("{} ({})", to.address, to.status))))
+                // It stays `queued` after it has left, and each recipient has the news.
+                let way = if status == SendStatus::Queued { "outgoing" } else { status.as_str() };
+                (way, joined(item.recipients.iter().map(|to| format!("{} ({})", to.address, to.status))))
             }
             None => (item.direction.as_str(), optional(item.from.as_ref())),
         };
         [item.id.to_string(), when(item.at), way.into(), party, item.subject.clone()]
     });
-    table(["MESSAGE", "TIME", "STATUS", "FROM OR TO", "SUBJECT"], rows)?;
+    say!("{}", Table::new(["MESSAGE", "TIME", "STATUS", "FROM OR TO", "SUBJECT"]).lines(rows).trim_end())?;
     earlier.iter().try_for_each(|cursor| say!("For earlier messages add --cursor {}", output::line(cursor)))
 }
 

@@ -32,10 +32,8 @@ pub async fn status(common: &Common) -> Outcome {
 
 pub async fn prune(common: &Common, before: Option<Time>) -> Outcome {
     let gateway = connect::admin(common).await?;
-    let show = |Pruned { messages, rejected, jobs, failed_deliveries }: &Pruned| {
-        say!(
-            "Pruned. Messages: {messages}; rejected mail: {rejected}; jobs: {jobs}; failed deliveries: {failed_deliveries}."
-        )
+    let show = |Pruned { messages, rejected, jobs, failed_deliveries: failed }: &Pruned| {
+        say!("Pruned. Messages: {messages}; rejected mail: {rejected}; jobs: {jobs}; failed deliveries: {failed}.")
     };
     common.ask(gateway.post("/v1/admin/prune", &Prune { before }), show).await
 }

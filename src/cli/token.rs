@@ -5,8 +5,9 @@ use reqwest::Method;
 
 use super::{
     Common, Outcome, connect,
+    list::Pages,
     output::{joined, say},
-    report::{Pages, optional, when},
+    report::{optional, when},
     values::seconds,
 };
 use crate::{
@@ -54,21 +55,10 @@ impl Token {
                 let request = CreateToken { admin, agent, scopes, session_id: session, ttl_seconds: ttl, label };
                 common.ask(gateway.post("/v1/tokens", &request), |new: &NewToken| say!("{}", new.token)).await
             }
-            Self::List(pages) => common.report_list(
-                &pages.gather(|| gateway.get("/v1/tokens")).await?,
-                ["ID", "HOLDER", "SCOPES", "SESSION", "CREATED", "EXPIRES", "LABEL"],
-                |token: &CredentialView| {
-                    [
-                        token.id.to_string(),
-                        token.agent.clone().unwrap_or_else(|| "(admin)".into()),
-                        joined(&token.scopes),
-                        optional(token.session_id),
-                        when(token.created_at),
-                        optional(token.expires_at.map(when)),
-                        optional(token.label.as_ref()),
-                    ]
-                },
-            ),
+            Self::List(pages) => {
+                let heads = ["ID", "HOLDER", "SCOPES", "SESSION", "CREATED", "EXPIRES", "LABEL"];
+                pages.print(common, || gateway.get("/v1/tokens"), heads, row).await
+            }
             Self::Revoke { id } => {
                 common
                     .tell(gateway.request(Method::DELETE, &format!("/v1/tokens/{id}")), &format!("Revoked {id}."))
@@ -76,4 +66,16 @@ impl Token {
             }
         }
     }
+}
+
+fn row(token: &CredentialView) -> [String; 7] {
+    [
+        token.id.to_string(),
+        token.agent.clone().unwrap_or_else(|| "(admin)".into()),
+        joined(&token.scopes),
+        optional(token.session_id),
+        when(token.created_at),
+        optional(token.expires_at.map(when)),
+        optional(token.label.as_ref()),
+    ]
 }

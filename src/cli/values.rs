@@ -1,6 +1,6 @@
 //! Kinds of argument that several commands take.
 
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 
 use anyhow::Result;
 use clap::Args;
@@ -17,6 +17,11 @@ pub fn seconds(text: &str) -> Result<u64, Invalid> {
     text.parse().or_else(|_| text.parse().map(|Span(span)| span.as_secs() + u64::from(span.subsec_nanos() > 0)))
 }
 
+/// For a time-out, where 0 might be meant as "none" and would do the opposite.
+pub fn some_seconds(text: &str) -> Result<u64, Invalid> {
+    Some(seconds(text)?).filter(|&seconds| seconds > 0).ok_or_else(|| Invalid::new(text, "a second or more"))
+}
+
 /// RFC 3339, a UTC date, or a length of time before now.
 pub fn moment(text: &str) -> Result<Time, Invalid> {
     (text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()))
@@ -29,6 +34,9 @@ pub fn json(text: &str) -> serde_json::Result<serde_json::Value> {
 }
 
 pub fn standard_input() -> Result<String> {
+    if std::io::stdin().is_terminal() {
+        super::output::warn("type the text, and end it with Ctrl-D");
+    }
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes)?;
     Ok(config::decode_text(&bytes, "standard input")?)
@@ -39,7 +47,7 @@ pub struct Period {
     /// From this time on: 2h or 7d ago, a date, or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = moment)]
     pub since: Option<Time>,
-    /// Up to this time
+    /// Up to this time. A date means the start of that UTC day
     #[arg(long, value_name = "TIME", value_parser = moment)]
     pub until: Option<Time>,
 }

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    io::{self, Write},
+    io,
     process::{ExitCode, ExitStatus, Stdio},
     time::Duration,
 };
@@ -22,7 +22,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Outcome, exit_code, output, values::seconds};
+use super::{
+    Outcome, exit_code,
+    output::warn,
+    values::{seconds, some_seconds},
+};
 use crate::{
     client::{Call, Client, Failure, TOKEN_VARIABLE},
     gateway::{Ack, Claim, Claimed, ClaimedJob, Extend, Nack},
@@ -43,22 +47,17 @@ pub struct Worker {
     #[arg(long, value_name = "SPAN", value_parser = seconds)]
     wait: Option<u64>,
     /// Stop a command that runs for longer, and give its job back
-    #[arg(long, value_name = "SPAN", value_parser = seconds, default_value = "1h")]
+    #[arg(long, value_name = "SPAN", value_parser = some_seconds, default_value = "1h")]
     timeout: u64,
     /// The lease, which is renewed while the command runs. A restart of the gateway must fit in two thirds of it
     #[arg(long, value_name = "SPAN", value_parser = seconds, default_value = "2m")]
     lease_for: u64,
-    /// Queue `no_reply` if a session stays quiet for this long after its job [default: 7d]
+    /// Queue `no_reply` if a session stays quiet for this long after its job [default: sessions.no_reply_after]
     #[arg(long, value_name = "SPAN", value_parser = seconds)]
     wake_after: Option<u64>,
     /// Gets the job as JSON on standard input and the job's token in REPLYGATE_TOKEN. Exit 0 acknowledges
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
-}
-
-/// A log that cannot be written is no reason to drop a job.
-fn log(text: &str) {
-    _ = writeln!(io::stderr(), "replygate: {}", output::line(text));
 }
 
 fn on_signals() -> io::Result<CancellationToken> {
@@ -96,7 +95,7 @@ impl Worker {
                 Ok(Claimed { mut jobs }) if !jobs.is_empty() || left().is_zero() => return Ok(jobs.pop()),
                 Ok(_) => was_away = false,
                 Err(failure) if !failure.is_temporary() || left().is_zero() => return Err(failure),
-                Err(failure) if !std::mem::replace(&mut was_away, true) => log(&format!("{failure}; trying again")),
+                Err(failure) if !std::mem::replace(&mut was_away, true) => warn(&format!("{failure}; trying again")),
                 Err(_) => {}
             }
             sleep(RECONNECT).await;
@@ -121,7 +120,7 @@ impl Worker {
         let (status, was_cut_short) = tokio::select! {
             ended = wait(&mut child, cut_short) => ended?,
             failure = lease.keep() => {
-                log(&format!("{}: the lease is lost, so the command is stopped: {failure}", job.id));
+                warn(&format!("{}: the lease is lost, so the command is stopped: {failure}", job.id));
                 return Ok(end(&mut child).await.map(|_| false)?);
             }
         };
@@ -135,7 +134,7 @@ impl Worker {
             (lease.call("nack", &give_back(stop.is_cancelled().then_some(0))).await, format!("given back ({why})"))
         };
         let problem = reported.as_ref().err().map(|failure| format!(", but the gateway did not confirm it: {failure}"));
-        log(&format!("{} ({}): {outcome}{}", job.id, job.kind, problem.unwrap_or_default()));
+        warn(&format!("{} ({}): {outcome}{}", job.id, job.kind, problem.unwrap_or_default()));
         Ok(is_done && reported.is_ok())
     }
 

@@ -1,6 +1,6 @@
 //! The daemon as a Unix service: signals, limits and systemd.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -8,10 +8,10 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Daemon;
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
 
-/// Runs until SIGTERM or SIGINT. SIGHUP reads the file again.
-pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
+/// Runs until SIGTERM or SIGINT. SIGHUP calls `load` again.
+pub async fn serve(load: impl Fn() -> Result<Config, ConfigError>) -> anyhow::Result<()> {
     // Before anything slow, as each of them would otherwise kill the process.
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -19,7 +19,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     // If this fails, the doors shrink to fit and say so.
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 
-    let mut daemon = Daemon::start(Config::load(config_path)?).await?;
+    let mut daemon = Daemon::start(load()?).await?;
     for (door, address) in daemon.addresses() {
         tracing::info!(%door, %address, "listening");
     }
@@ -32,7 +32,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         tokio::select! {
             _ = terminate.recv() => break Ok(()),
             _ = interrupt.recv() => break Ok(()),
-            _ = hangup.recv() => reload(&daemon, config_path),
+            _ = hangup.recv() => reload(&daemon, &load),
             _ = heartbeat.tick(), if watchdog.is_some() => notify(&[NotifyState::Watchdog]),
             // Better restarted than left running with a door or the outbox dead.
             ended = daemon.work.join_next() => break Err(anyhow!("background work ended unexpectedly: {ended:?}")),
@@ -45,11 +45,11 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     outcome
 }
 
-fn reload(daemon: &Daemon, config_path: &Path) {
+fn reload(daemon: &Daemon, load: impl Fn() -> Result<Config, ConfigError>) {
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         notify(&[NotifyState::Reloading, now]);
     }
-    let status = match Config::load(config_path).and_then(|config| daemon.reload(config)) {
+    let status = match load().and_then(|config| daemon.reload(config)) {
         Ok(()) => {
             tracing::info!("reloaded");
             String::new()

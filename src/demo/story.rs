@@ -1,8 +1,9 @@
 //! `replygate demo`: the real gateway on loopback, and one conversation through it.
 
-use std::{io::Write, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{io::Write, net::SocketAddr, os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -54,9 +55,10 @@ mcp.allow_send = true
 
 pub async fn run(once: bool) -> anyhow::Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (folder, dns, relay) =
-        (tempfile::Builder::new().prefix("replygate-demo-").tempdir()?, Dns::start()?, Sink::start()?);
-    let (key, config_path): (_, PathBuf) = (auth::generate_key()?, folder.path().join("replygate.toml"));
+    let private = PermissionsExt::from_mode(0o700);
+    let folder = tempfile::Builder::new().prefix("replygate-demo-").permissions(private).tempdir()?;
+    let (dns, relay) = (Dns::start()?, Sink::start()?);
+    let (key, config_path) = (auth::generate_key()?, folder.path().join("replygate.toml"));
     std::fs::write(folder.path().join("dkim.pem"), &key)?;
     std::fs::write(&config_path, configuration(&dns, &relay))?;
     let daemon = Daemon::start(Config::load(&config_path)?).await?;
@@ -86,7 +88,8 @@ pub async fn run(once: bool) -> anyhow::Result<()> {
         let (program, config) = (std::env::args().next().unwrap_or_default(), config_path.display());
         say(&format!(
             r"
-The gateway stays up until Ctrl-C. The vendor answers all mail to {SALES}, and the operator every escalation.
+The gateway stays up until Ctrl-C. No mail leaves this host.
+The vendor answers all mail to {SALES}, and the operator every escalation.
 
 As the admin, in a browser (the link works once) or a terminal:
 
@@ -179,9 +182,11 @@ impl Stage {
         ))?;
 
         say("\n9. The agent sends the vendor a spreadsheet, which waits for an admin's review.")?;
-        let file = json!({"filename": "seats.csv", "content_type": "text/csv", "content_base64": "dGVhbSxzZWF0cwpzdXBwb3J0LDEwCg=="});
+        let seats = BASE64_STANDARD.encode("team,seats\nsupport,10\n");
+        let file = json!({"filename": "seats.csv", "content_type": "text/csv", "content_base64": seats});
         // Not to sales, or whoever explores the demo could not write there while this session awaits it.
-        let follow_up = json!({"to": ["billing@vendor.example"], "text": "The seats are listed in the file.", "attachments": [file]});
+        let follow_up =
+            json!({"to": ["billing@vendor.example"], "text": "The seats are in the file.", "attachments": [file]});
         let sent = self.call(text(job, "/token")?, messages, Some(&follow_up))?;
         say(&format!("   {}: {}", text(&sent, "/status")?, text(&sent, "/findings/0/rule")?))?;
         self.call(agent, &format!("/v1/jobs/{}/ack", text(job, "/id")?), Some(&json!({"lease": job["lease"]})))?;

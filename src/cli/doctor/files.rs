@@ -1,8 +1,7 @@
 //! Who can open the keys, the store and Postfix's sockets.
 
 use std::{
-    io::ErrorKind,
-    os::unix::{fs::MetadataExt, net::UnixStream},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +9,10 @@ use nix::unistd::{Gid, Uid, User};
 
 use super::{Checks, Verdict, ok, problem, warning};
 use crate::{
-    cli::postfix::{Postfix, USUAL_QUEUE},
+    cli::{
+        postfix::{Postfix, USUAL_QUEUE},
+        wiring::shell_word,
+    },
     config::{Config, Endpoint},
 };
 
@@ -22,8 +24,6 @@ pub struct Facts {
     /// Whoever owns `data_dir`.
     gateway: Option<Account>,
     postfix: Option<Account>,
-    /// What came of connecting to the admin socket.
-    running: Result<(), ErrorKind>,
     data: Option<Chain>,
     secrets: Vec<(&'static str, Chain)>,
     sockets: Vec<(&'static str, Socket)>,
@@ -95,6 +95,7 @@ impl Facts {
             ("dkim.key", config.dkim.as_ref().map(|dkim| &dkim.key)),
             ("tls.key", config.tls.as_ref().map(|tls| &tls.key)),
             ("relay password", config.relay.as_ref().and_then(|relay| relay.password_file.as_ref())),
+            ("store password", config.store.password_file.as_ref()),
             ("classifier key", config.sanitizer.classifier.as_ref().and_then(|model| model.api_key_file.as_ref())),
         ];
         let webhooks = config
@@ -112,7 +113,6 @@ impl Facts {
         Self {
             gateway: data.as_ref().and_then(|data| User::from_uid(Uid::from_raw(data.file.uid)).ok()?).map(Account::of),
             postfix: postfix.and_then(|postfix| User::from_name(postfix.get("mail_owner")).ok()?).map(Account::of),
-            running: UnixStream::connect(config.admin_socket()).map(drop).map_err(|error| error.kind()),
             data,
             // One that is missing fails the check of the configuration.
             secrets: secrets
@@ -128,7 +128,7 @@ impl Facts {
     }
 
     pub fn judge(&self) -> Checks {
-        let mut checks = vec![("gateway", running(self.running))];
+        let mut checks = Vec::new();
         checks.extend(self.data.iter().map(|data| ("data_dir", secret(data, self.gateway.as_ref()))));
         checks.extend(self.secrets.iter().map(|(name, file)| (*name, secret(file, self.gateway.as_ref()))));
         checks.extend(self.sockets.iter().map(|(name, found)| (*name, socket(found, self.postfix.as_ref()))));
@@ -136,20 +136,12 @@ impl Facts {
     }
 }
 
-fn running(connected: Result<(), ErrorKind>) -> Verdict {
-    match connected {
-        Ok(()) => ok("It is running"),
-        Err(ErrorKind::PermissionDenied) => warning("This user cannot reach it", "Run doctor as root."),
-        Err(_) => warning("It is not running", "Run: systemctl start replygate (or replygate serve)"),
-    }
-}
-
 fn secret(chain: &Chain, gateway: Option<&Account>) -> Verdict {
-    let path = chain.file.path.display();
+    let path = shell_word(&chain.file.path);
     if chain.file.mode & (READ | WRITE) != 0 {
         return problem(format!("{path} is open to every user"), format!("Run: chmod o= {path}"));
     }
-    match gateway.and_then(|gateway| Some((&gateway.name, gateway.obstacle(READ, chain)?.display()))) {
+    match gateway.and_then(|gateway| Some((&gateway.name, shell_word(gateway.obstacle(READ, chain)?)))) {
         Some((user, closed)) => problem(
             format!("The gateway's user, {user}, cannot read {path}"),
             format!("Run: chgrp {user} {closed} && chmod g+rX {closed}"),
@@ -159,7 +151,7 @@ fn secret(chain: &Chain, gateway: Option<&Account>) -> Verdict {
 }
 
 fn socket(found: &Socket, postfix: Option<&Account>) -> Verdict {
-    let make = |folder: &Path| format!("Run: install -d -o replygate -g postfix -m 2750 {}", folder.display());
+    let make = |folder: &Path| format!("Run: install -d -o replygate -g postfix -m 2750 {}", shell_word(folder));
     let (chain, bit) = match found {
         Socket::Tcp => {
             let detail = "Whoever can connect to this port can claim any sender's IP address";

@@ -4,7 +4,11 @@ mod files;
 mod postfix;
 mod records;
 
+use std::io::ErrorKind;
+
+use nix::unistd::geteuid;
 use serde::Serialize;
+use tokio::net::UnixStream;
 
 use super::{
     Common, Outcome, exit_code,
@@ -14,8 +18,10 @@ use super::{
 };
 use crate::{
     auth::Resolver,
+    client::{Call, Client},
     config::{Config, ConfigError, Endpoint},
     gateway::Settings,
+    model::MINUTE,
     net::{Access, tls},
     relay::Route,
 };
@@ -75,6 +81,7 @@ pub async fn run(common: &Common) -> Outcome {
     let signer = settings.as_ref().ok().and_then(Settings::signer);
     let resolver = Resolver::new(&config.dns)?;
     checks.extend(records::Facts::gather(&resolver, &config, signer, postfix.as_ref().ok()).await.judge());
+    checks.push(("gateway", gateway(&config).await?));
     checks.extend(files::Facts::gather(&config, postfix.as_ref().ok()).judge());
     checks.push(("relay", relay(&config).await));
     checks.extend(postfix::judge(&config, &postfix));
@@ -99,7 +106,8 @@ fn load(config: &Config) -> Result<Settings, ConfigError> {
 fn configuration(config: &Config, fault: Option<&ConfigError>) -> Verdict {
     let listen = &config.listen;
     if let Some(fault) = fault {
-        problem(fault.to_string(), "Correct that setting or file: the gateway will not start with it.")
+        let unless = if geteuid().is_root() { "" } else { " If only this user cannot read it, run doctor as root." };
+        problem(fault.to_string(), format!("Correct that setting or file: the gateway will not start with it.{unless}"))
     } else if listen.smtp.is_none() && listen.milter.is_none() && listen.lmtp.is_none() {
         problem("No listener takes mail", "Set listen.milter and listen.lmtp for Postfix, or listen.smtp to be the MX.")
     } else if config.agents.is_empty() {
@@ -111,12 +119,24 @@ fn configuration(config: &Config, fault: Option<&ConfigError>) -> Verdict {
     }
 }
 
+async fn gateway(config: &Config) -> Result<Verdict, ConfigError> {
+    let socket = config.admin_socket();
+    Ok(match UnixStream::connect(&socket).await.map_err(|error| error.kind()) {
+        Err(ErrorKind::PermissionDenied) => warning("This user cannot reach it", "Run doctor as root."),
+        Err(_) => warning("It is not running", "Run: systemctl start replygate (or replygate serve)"),
+        Ok(_) => match Client::on_socket(&socket)?.get("/healthz").timeout(MINUTE).done().await {
+            Ok(_) => ok("It is running"),
+            Err(failure) => problem(failure.to_string(), "Check the space in data_dir, or the database."),
+        },
+    })
+}
+
 async fn relay(config: &Config) -> Verdict {
     let fix = "Start Postfix, or set relay.url, username and password_file as your hosted relay gives them.";
     let (relay, route) = match (&config.relay, Route::new(config)) {
         (Some(relay), Ok(Some(route))) => (relay, route),
         (_, Err(fault)) => return problem(fault.0, fix),
-        _ => return warning("With no relay, outgoing mail waits in the outbox", "Set relay.url."),
+        _ => return warning("With no relay, every send is refused", "Set relay.url."),
     };
     let port = relay.url.port().unwrap_or(25);
     if relay.is_loopback() && matches!(config.listen.smtp, Some(Endpoint::Tcp(own)) if own.port() == port) {
@@ -135,5 +155,5 @@ fn print(report: &Report) -> std::io::Result<()> {
         say!("{mark:4}  {name:17}  {}", output::line(&verdict.detail))?;
         verdict.fix.iter().try_for_each(|fix| say!("{:25}-> {}", "", output::line(fix)))?;
     }
-    report.postfix.iter().try_for_each(|lines| say!("\n== The Postfix lines\n\n{}", output::block(lines)))
+    report.postfix.iter().try_for_each(|lines| say!("\n== The Postfix lines\n\n{lines}"))
 }

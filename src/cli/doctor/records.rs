@@ -25,6 +25,7 @@ pub struct Facts {
     spf: Found<Spf>,
     /// The record that the key needs, and the texts at its name.
     dkim: Option<(Record, Found<Vec<String>>)>,
+    names_key: bool,
     dmarc: Found<Option<DmarcPolicy>>,
 }
 
@@ -63,12 +64,13 @@ impl Facts {
         let sends_itself = config.relay.as_ref().is_none_or(crate::config::Relay::is_loopback)
             && postfix.is_none_or(|postfix| postfix.get("relayhost").is_empty());
         let spf = texts.map(|texts| Spf { texts, for_stranger, left_out: sends_itself.then_some(left_out) });
-        Self { domain: domain.clone(), own: (name, own), mx, spf, dkim, dmarc }
+        Self { domain: domain.clone(), own: (name, own), mx, spf, dkim, names_key: config.dkim.is_some(), dmarc }
     }
 
     pub fn judge(&self) -> Checks {
         let dkim = match &self.dkim {
             Some((wanted, texts)) => judged(texts, |texts| dkim(wanted, texts)),
+            None if self.names_key => warning("The record was not checked", "Correct the configuration first."),
             None => {
                 warning("The gateway has no key to sign with", "Set [dkim], unless the relay signs for the domain.")
             }
@@ -131,7 +133,7 @@ fn spf(domain: &Domain, found: &Spf) -> Verdict {
             let terms = left_out.iter().map(|ip| format!("ip{}:{ip}", if ip.is_ipv4() { 4 } else { 6 }));
             problem(
                 format!("\"{record}\" leaves out this host"),
-                format!("Add to it: {}", joined(terms).replace(',', "")),
+                format!("Add to it: {}", terms.collect::<Vec<_>>().join(" ")),
             )
         }
         (_, None) if record == Record::spf(domain).value() => warning(

@@ -46,6 +46,7 @@ fn filters_choose_what_is_listed_released_and_dismissed() {
     fails(&world.run(&["quarantine", "dismiss"]), 2, "either ids or filters");
     fails(&world.run(&["quarantine", "dismiss", &unbound[0], "--reason", "flood"]), 2, "either ids or filters");
     fails(&world.run(&["quarantine", "release", "--reason", "flood", "--bind"]), 2, "required");
+    fails(&world.run(&["quarantine", "release", "--session", &session.id]), 2, "one more filter");
 
     has(&world.cli(&["quarantine", "release", "--reason", "no_session"]), &["Released 0. Left 2"]);
     let orphan = world.quarantined();

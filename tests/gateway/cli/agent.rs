@@ -73,6 +73,7 @@ fn a_repeated_key_sends_once_and_a_refusal_is_the_problem_document_with_status_1
     };
     fails(&send(&["--to", VENDOR]), 2, "empty");
     fails(&send(&["--to", VENDOR, "--text", "Hello", "--attach", "missing.pdf"]), 2, "missing.pdf");
+    fails(&send(&["--to", VENDOR, "--text", "--preview"]), 2, "an option");
     let keyed = ["--to", VENDOR, "--text", "Hello", "--idempotency-key", "first"];
     let (first, again) = (send(&keyed), send(&keyed));
     assert!(first.status.success() && first.stdout == again.stdout, "{}", text(&again.stderr));

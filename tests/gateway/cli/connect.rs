@@ -79,9 +79,17 @@ fn missing_or_unsafe_variables_are_named() {
         ("http://gateway.invalid", "token", "unencrypted"),
         ("unix:nowhere.sock", "two\nlines", "REPLYGATE_TOKEN"),
     ] {
-        let output = program().args(["jobs", "claim"]).env("REPLYGATE_URL", url).env("REPLYGATE_TOKEN", token).output();
-        fails(&output.unwrap(), 2, saying);
+        let variables = [("REPLYGATE_URL", url), ("REPLYGATE_TOKEN", token), ("REPLYGATE_ALLOW_HTTP", "0")];
+        fails(&program().args(["jobs", "claim"]).envs(variables).output().unwrap(), 2, saying);
     }
+    fails(&Site::new("").command(&["serve"]).env("REPLYGATE_LOG", "wran").output().unwrap(), 2, "REPLYGATE_LOG");
+    fails(&program().args(["jobs", "run", "--timeout", "0", "--", "true"]).output().unwrap(), 2, "a second or more");
+}
+
+#[test]
+fn a_token_from_a_file_that_an_editor_saved_still_works() {
+    let world = World::start();
+    printed(as_agent(&world, &["session", "list"]).env("REPLYGATE_TOKEN", format!("\u{feff}{}\r", world.agent.token)));
 }
 
 #[test]
@@ -110,6 +118,11 @@ fn a_list_pages_through_and_goes_on_from_a_cursor() {
     let world = World::with("agents.outreach.requests_per_second = 100000");
     std::thread::scope(|threads| (0..7).for_each(|_| _ = threads.spawn(|| (0..143).for_each(|_| _ = world.open()))));
     assert_eq!(count(&admin_json(&world, &["session", "list"])), 1001);
+    assert_eq!(world.cli(&["session", "list"]).lines().filter(|line| line.starts_with("ses_")).count(), 1001);
+    let search = world.run(&["audit", "list", "--json"]);
+    assert_eq!(count(&serde_json::from_slice(&search.stdout).unwrap()), 100);
+    fails(&search, 0, "stopped after 100");
+    assert!(count(&admin_json(&world, &["audit", "list", "--all"])) > 1001);
     let first = admin_json(&world, &["session", "list", "--limit", "2"]);
     assert_eq!(count(&admin_json(&world, &["session", "list", "--cursor", word(&first["next"])])), 999);
 
