@@ -3,11 +3,13 @@
 add() { case " $(postconf -h "$1") " in *" $2"[\ ,]*) ;; *) postconf -e "$1 = $(postconf -h "$1") $2" ;; esac; }
 
 # The gateway judges its mail during the SMTP transaction. While it is stopped, all mail is accepted without it.
-add smtpd_milters '{ unix:replygate/milter.sock, default_action=accept, protocol=6, command_timeout=10s, content_timeout=60s }'
+add smtpd_milters \
+    '{ unix:replygate/milter.sock, default_action=accept, protocol=6, command_timeout=10s, content_timeout=60s }'
 
 # What the milter did not see comes by LMTP. Names below the domain are refused at RCPT, so they cannot bounce.
 add relay_domains 'agents.example.com'
-add transport_maps 'inline:{ {agents.example.com = replygate:unix:replygate/lmtp.sock}, {.agents.example.com = error:5.1.2 No such domain} }'
+add transport_maps 'inline:{ {agents.example.com = replygate:unix:replygate/lmtp.sock} }'
+add transport_maps 'inline:{ {.agents.example.com = error:5.1.2 No such domain} }'
 [ -z "$(postconf -hx relay_recipient_maps)" ] || add relay_recipient_maps 'inline:{ @agents.example.com=ok }'
 
 # That transport names the sender's real address for SPF, and leaves signed bytes alone for DKIM.

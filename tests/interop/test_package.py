@@ -12,6 +12,7 @@ from postfix import AS_SERVICE, Machine, package
 from world import DOMAIN, PATIENCE, REPLYGATE, ROOT, mail, signed
 
 UNIT = ROOT / "systemd/replygate.service"
+AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 
 
 def output(*command, **options):
@@ -31,7 +32,7 @@ def test_the_unpacked_package_has_its_files_and_plays_the_demo(tmp_path):
     share = tmp_path / "usr/share"
     assert "doctor" in output("man", "--local-file", share / "man/man1/replygate.1.gz")
     output("bash", "-n", share / "bash-completion/completions/replygate")
-    for name in ("copyright", "postfix.md", "examples/replygate.toml"):
+    for name in ("copyright", "README.md", "docs/postfix.md", "config/replygate.toml", "examples/outreach.py"):
         assert (share / "doc/replygate" / name).stat().st_size
     assert "dmarc_fail" in output(tmp_path / "usr/bin/replygate", "demo", "--once", cwd=tmp_path)
 
@@ -111,8 +112,16 @@ def test_the_service_tells_systemd_that_it_is_ready_alive_and_reloaded(machine, 
     assert not machine.path("/usr/bin/replygate").exists()
 
 
+def test_an_ordinary_user_needs_an_admins_token_for_admin_commands(machine, tmp_path):
+    machine.run("replygate", "init", "--domain", DOMAIN)
+    machine.serve(tmp_path / "log", *AS_SERVICE, "replygate", "serve")
+    token = machine.run("replygate", "token", "create", "--admin")
+    machine.run(*AS_NOBODY, "replygate", "status", status=1)
+    signed_in = ["env", "REPLYGATE_URL=http://127.0.0.1:8025", f"REPLYGATE_TOKEN={token}"]
+    assert "0 ready" in machine.run(*AS_NOBODY, *signed_in, "replygate", "status")
+
+
 def test_an_ordinary_user_can_run_what_init_writes_in_a_scratch_folder(machine, tmp_path):
-    as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-    machine.run(*as_nobody, "replygate", "init", "--domain", DOMAIN, status=1)
-    printed = machine.run(*as_nobody, "replygate", "init", "--domain", DOMAIN, "--dir", "/var/tmp/trial")
-    assert machine.serve(tmp_path / "log", *as_nobody, *printed.splitlines()[-1].split()).poll() is None
+    machine.run(*AS_NOBODY, "replygate", "init", "--domain", DOMAIN, status=1)
+    printed = machine.run(*AS_NOBODY, "replygate", "init", "--domain", DOMAIN, "--dir", "/var/tmp/trial")
+    assert machine.serve(tmp_path / "log", *AS_NOBODY, *printed.splitlines()[-1].split()).poll() is None
