@@ -13,6 +13,7 @@ mod layers;
 mod limits;
 mod lmtp;
 mod load;
+mod manual;
 mod mcp;
 mod milter;
 mod oauth;

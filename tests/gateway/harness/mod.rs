@@ -164,7 +164,7 @@ impl Site {
     }
 }
 
-fn lay_over(table: &mut toml::Table, changes: toml::Table) {
+pub fn lay_over(table: &mut toml::Table, changes: toml::Table) {
     for (key, change) in changes {
         match (table.get_mut(&key), change) {
             (Some(toml::Value::Table(inner)), toml::Value::Table(changes)) => lay_over(inner, changes),
