@@ -3,10 +3,11 @@
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpStream},
-    os::unix::net::UnixStream,
+    os::{fd::AsFd, unix::net::UnixStream},
     path::Path,
 };
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use replygate::demo::Wire;
 use serde_json::Value;
 
@@ -56,6 +57,9 @@ impl Milter {
 
     fn answer(&mut self) -> Vec<u8> {
         self.flush();
+        // Postfix polls too. A blocked read would also be woken each time that the milter takes some of our bytes.
+        let mut socket = [PollFd::new(self.stream.get_ref().as_fd(), PollFlags::POLLIN)];
+        assert_eq!(poll(&mut socket, PollTimeout::try_from(PATIENCE).unwrap()), Ok(1), "the milter is silent");
         loop {
             let mut length = [0; 4];
             self.stream.read_exact(&mut length).unwrap();
@@ -91,7 +95,6 @@ impl Milter {
 pub fn milter(socket: &Path, letter: &Letter, earlier: &[u8]) -> Vec<u8> {
     const LEADING_SPACE: u32 = 0x10_0000;
     let stream = UnixStream::connect(socket).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut milter =
         Milter { stream: BufReader::new(stream), out: Vec::with_capacity(8 << 10), flags: 0, added: Vec::new() };
     milter.put(b'O', &[&6_u32.to_be_bytes(), &0x1ff_u32.to_be_bytes(), &0x1f_ffff_u32.to_be_bytes()]);

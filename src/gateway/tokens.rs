@@ -108,7 +108,12 @@ fn caller_of(records: &Records, token: &str, now: Time) -> Result<Option<Caller>
         return Ok(None);
     }
     let role = Role::Agent { name: job.agent.clone(), scopes: lease.scopes.clone(), session: Some(job.session) };
-    Ok(Some(Caller { id: format!("{}/{}", job.id, job.attempts), role, credential: lease.claimer, until: None }))
+    Ok(Some(Caller {
+        id: format!("{}/{}", job.id, job.attempts),
+        role,
+        credential: lease.claimer,
+        until: Some(lease.until),
+    }))
 }
 
 fn agent_role(name: String, mut scopes: Vec<Scope>, session: Option<SessionId>) -> Result<Role> {

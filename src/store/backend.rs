@@ -28,8 +28,11 @@ pub trait Backend: Send + Sync {
 pub trait Snapshot {
     fn get(&self, table: Table, key: &Key) -> Result<Option<Bytes>>;
 
-    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<Found>>;
+    fn scan(&self, table: Table, scan: &Scan, is_replaced: IsReplaced) -> Result<Vec<Found>>;
 }
+
+/// Whether a newer state has its own version of the row with this key. A scan passes over such rows.
+pub type IsReplaced<'a> = &'a dyn Fn(&[u8]) -> bool;
 
 pub trait Transaction {
     fn snapshot(&self) -> &dyn Snapshot;
@@ -60,6 +63,36 @@ pub struct Scan {
     pub to: Key,
     pub reverse: bool,
     pub limit: usize,
+}
+
+impl Scan {
+    /// Lays `newer` rows, each a position, a key and what `load` makes a value of, over what an older state `found`.
+    pub(super) fn merge<'a, V>(
+        &self,
+        mut found: Vec<Found>,
+        newer: impl Iterator<Item = (&'a [u8], &'a [u8], V)>,
+        load: impl Fn(V) -> Result<Bytes>,
+    ) -> Result<Vec<Found>> {
+        let order = |a: &[u8], b: &[u8]| if self.reverse { b.cmp(a) } else { a.cmp(b) };
+        let mut newer: Vec<_> = newer.filter(|(at, ..)| (&self.from.0[..]..&self.to.0[..]).contains(at)).collect();
+        newer.sort_by(|a, b| order(a.0, b.0));
+        for (position, key, value) in newer.into_iter().take(self.limit) {
+            found.push(Found { position: Key(position.to_vec()), key: Key(key.to_vec()), value: load(value)? });
+        }
+        found.sort_by(|a, b| order(&a.position.0, &b.position.0));
+        found.truncate(self.limit);
+        Ok(found)
+    }
+
+    /// Can only narrow the range, since a cursor comes from outside.
+    pub(super) fn resume_after(&mut self, mut position: Key) {
+        if self.reverse {
+            self.to = position.min(self.to.clone());
+        } else {
+            position.0.push(0);
+            self.from = position.max(self.from.clone());
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -29,6 +29,12 @@ impl Key {
     }
 }
 
+impl std::borrow::Borrow<[u8]> for Key {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 macro_rules! key {
     ($($part:expr),+) => {
         $crate::store::Key::with_room()$(.and(&$part))+

@@ -71,25 +71,6 @@ impl<R> Query<R> {
     }
 }
 
-impl Scan {
-    /// The answer to this scan, from matches in any order.
-    pub(super) fn first_of(&self, mut found: Vec<Found>) -> Vec<Found> {
-        found.sort_by(|a, b| if self.reverse { b.position.cmp(&a.position) } else { a.position.cmp(&b.position) });
-        found.truncate(self.limit);
-        found
-    }
-
-    /// Can only narrow the range, since a cursor comes from outside.
-    pub(super) fn resume_after(&mut self, mut position: Key) {
-        if self.reverse {
-            self.to = position.min(self.to.clone());
-        } else {
-            position.0.push(0);
-            self.from = position.max(self.from.clone());
-        }
-    }
-}
-
 impl Records<'_> {
     pub fn list<R: Record>(&self, query: Query<R>, limit: usize) -> Result<Vec<R>> {
         self.scan(R::TABLE, &Scan { limit, ..query.scan })?.iter().map(|found| decode(&found.value)).collect()
@@ -133,15 +114,20 @@ impl Records<'_> {
             let invalid = |_| Code::InvalidRequest.because("The cursor must be the `next` of an earlier page.");
             query.scan.resume_after(Key(position.map_err(invalid)?));
         }
-        let (mut items, mut passed) = (Vec::new(), Key::default());
-        for (examined, found) in self.rows(R::TABLE, query.scan).enumerate() {
-            let found = found?;
-            let record = Some(decode(&found.value)?).filter(&mut wanted);
-            if examined == MOST_EXAMINED || record.is_some() && items.len() == paging.size() {
-                return Ok(Page { items, next: Some(BASE64URL_NOPAD.encode(&passed.0)) });
+        let (mut items, mut last) = (Vec::new(), Key::default());
+        let more = |items, after: &Key| Ok(Page { items, next: Some(BASE64URL_NOPAD.encode(&after.0)) });
+        for (examined, found) in (1..).zip(self.rows(R::TABLE, query.scan)) {
+            let Found { position, value, .. } = found?;
+            if let Some(record) = Some(decode(&value)?).filter(&mut wanted) {
+                // A cursor holds an id, so where it can it names a record that the caller was shown.
+                if items.len() == paging.size() {
+                    return more(items, &last);
+                }
+                items.push(record);
+                last = position;
+            } else if examined >= MOST_EXAMINED {
+                return more(items, &position);
             }
-            items.extend(record);
-            passed = found.position;
         }
         Ok(Page { items, next: None })
     }

@@ -91,24 +91,14 @@ impl<'a> Records<'a> {
         if scan.from >= scan.to {
             return Ok(Vec::new());
         }
-        let Some(changed) = self.changes.rows.get(&table) else { return self.base.scan(table, scan) };
-        let mut wider = scan.clone();
-        let mut found = loop {
-            let mut found = self.base.scan(table, &wider)?;
-            let is_all = found.len() < wider.limit;
-            found.retain(|found| !changed.contains_key(&found.key));
-            if is_all || found.len() >= scan.limit {
-                break found;
-            }
-            wider.limit = wider.limit.saturating_mul(4);
-        };
-        found.extend(changed.iter().filter_map(|(key, row)| {
+        let Some(changed) = self.changes.rows.get(&table) else { return self.base.scan(table, scan, &|_| false) };
+        let found = self.base.scan(table, scan, &|key| changed.contains_key(key))?;
+        let newer = changed.iter().filter_map(|(key, row)| {
             let row = row.as_ref()?;
             let position = scan.index.map_or(Some(key), |index| row.positions.get(index)?.as_ref())?;
-            let is_inside = (&scan.from..&scan.to).contains(&position);
-            is_inside.then(|| Found { position: position.clone(), key: key.clone(), value: row.value.clone() })
-        }));
-        Ok(scan.first_of(found))
+            Some((&position.0[..], &key.0[..], &row.value))
+        });
+        scan.merge(found, newer, |value| Ok(value.clone()))
     }
 
     pub(super) fn change(&mut self, table: Table, key: Key, row: Option<Row>) {

@@ -104,6 +104,8 @@ async fn pages_give_each_match_once_and_no_cursor_after_the_last() {
         let is_even = |found: &Credential| found.id.0[0].is_multiple_of(2);
         let page = store.read(|records| records.page(Query::all().reversed(), &paging, is_even)).unwrap();
         paging.cursor.clone_from(&page.next);
+        let last_shown = page.items.last().map(|last| data_encoding::BASE64URL_NOPAD.encode(&last.id.0));
+        assert!(page.next.is_none() || page.next == last_shown, "the cursor names a record that was left out");
         pages.push(page.map(|found| found.id.0[0]).items);
     }
     assert_eq!(pages.len(), 2);

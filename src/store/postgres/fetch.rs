@@ -13,8 +13,8 @@ use super::{
     sql::{Request, Sql},
 };
 use crate::store::{
-    Key,
-    backend::{Found, Lookup},
+    Key, Result,
+    backend::{Found, IsReplaced, Lookup, Scan},
 };
 
 /// A json or bytea value: the binary form of both is just their bytes.
@@ -62,4 +62,23 @@ pub fn fetch<'a>(
         found.sort_by(|a, b| if scan.reverse { b.position.cmp(&a.position) } else { a.position.cmp(&b.position) });
     }
     Ok(results)
+}
+
+/// The server does not know which rows are replaced, so this asks for more until enough others are among them.
+pub fn scan_without(
+    is_replaced: IsReplaced,
+    scan: &Scan,
+    find: impl Fn(Scan) -> Result<Vec<Found>>,
+) -> Result<Vec<Found>> {
+    let mut limit = scan.limit;
+    loop {
+        let mut found = find(Scan { limit, ..scan.clone() })?;
+        let is_all = found.len() < limit;
+        found.retain(|found| !is_replaced(&found.key.0));
+        if is_all || found.len() >= scan.limit {
+            found.truncate(scan.limit);
+            return Ok(found);
+        }
+        limit = limit.saturating_mul(4);
+    }
 }

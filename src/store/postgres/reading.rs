@@ -5,14 +5,14 @@ use std::{cell::RefCell, sync::Arc};
 use bytes::Bytes;
 
 use super::{
-    fetch::fetch,
+    fetch::{fetch, scan_without},
     pool::{Loan, Pool},
     server::Failure,
     sql::Request,
 };
 use crate::store::{
     Key, Result,
-    backend::{Found, Lookup, Scan, Snapshot},
+    backend::{Found, IsReplaced, Lookup, Scan, Snapshot},
     tables::Table,
 };
 
@@ -48,7 +48,7 @@ impl Snapshot for Reading {
         Ok(self.find(Lookup::of_key(table, key))?.pop().map(|found| found.value))
     }
 
-    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<Found>> {
-        self.find(Lookup { table, scan: scan.clone() })
+    fn scan(&self, table: Table, scan: &Scan, is_replaced: IsReplaced) -> Result<Vec<Found>> {
+        scan_without(is_replaced, scan, |scan| self.find(Lookup { table, scan }))
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{
-    fetch::fetch,
+    fetch::{fetch, scan_without},
     listen,
     pool::{Loan, Pool},
     schema,
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::store::{
     Key, Result,
-    backend::{Changes, Found, Lookup, Row, Scan, Snapshot, Transaction},
+    backend::{Changes, Found, IsReplaced, Lookup, Row, Scan, Snapshot, Transaction},
     tables::Table,
 };
 
@@ -153,8 +153,8 @@ impl Snapshot for Writing<'_> {
         Ok(self.find(Lookup::of_key(table, key))?.pop().map(|found| found.value))
     }
 
-    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<Found>> {
-        self.find(Lookup { table, scan: scan.clone() })
+    fn scan(&self, table: Table, scan: &Scan, is_replaced: IsReplaced) -> Result<Vec<Found>> {
+        scan_without(is_replaced, scan, |scan| self.find(Lookup { table, scan }))
     }
 }
 

@@ -11,17 +11,22 @@ use super::Result;
 /// Bounds both the replay at start-up and the pause for a checkpoint.
 const MOST_BYTES: u64 = if cfg!(test) { 8 << 10 } else { 32 << 20 };
 
+/// The file grows by this many zeros at a time, so that most syncs have no new size or block to record.
+const GROWTH: u64 = MOST_BYTES / 128;
+
 pub type Salt = [u8; 32];
 
 pub struct Journal<F> {
     file: F,
     /// Where the next record goes and its key; `None` until a checkpoint starts the journal.
     end: Option<(u64, Salt)>,
+    /// How much of the file has been written since it was opened.
+    grown: u64,
 }
 
 impl<F: StorageBackend> Journal<F> {
     pub fn new(file: F) -> Self {
-        Self { file, end: None }
+        Self { file, end: None, grown: 0 }
     }
 
     pub fn replay(&self, mut key: Salt, mut apply: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
@@ -47,6 +52,11 @@ impl<F: StorageBackend> Journal<F> {
         let end = at + 36 + u64::from(length);
         if end > MOST_BYTES {
             return false;
+        }
+        if end > self.grown {
+            self.grown = end.next_multiple_of(GROWTH);
+            // On a full disk the record itself may still fit.
+            _ = self.file.write(end, &vec![0; usize::try_from(self.grown - end).unwrap_or_default()]);
         }
         let hash = *blake3::keyed_hash(&key, record).as_bytes();
         let framed = [&length.to_be_bytes()[..], &hash, record].concat();

@@ -20,8 +20,9 @@ use crate::store::tables::Table;
 
 pub type Raw = &'static [u8];
 
-/// Up to this much of a commit's bodies is written twice, which costs less than syncing a second file.
-const MOST_BODY_BYTES_IN_JOURNAL: usize = if cfg!(test) { 1 << 10 } else { 96 << 10 };
+/// A commit's bodies are written twice, which costs less than syncing a second file, if they take up no more than
+/// the first of these and the second for each of them.
+const BODY_BYTES_IN_JOURNAL: (usize, usize) = if cfg!(test) { (1 << 10, 0) } else { (88 << 10, 8 << 10) };
 
 /// How many rows point into each segment.
 const SEGMENTS: TableDefinition<u64, u64> = TableDefinition::new("segments");
@@ -82,7 +83,8 @@ pub fn encode<F: StorageBackend>(changes: &Changes, segments: &mut Segments<F>) 
             })?;
         }
     }
-    let is_whole = pieces.iter().map(|piece| piece.len()).sum::<usize>() <= MOST_BODY_BYTES_IN_JOURNAL;
+    let (for_all, for_each) = BODY_BYTES_IN_JOURNAL;
+    let is_whole = pieces.iter().map(|piece| piece.len()).sum::<usize>() <= for_all + for_each * pieces.len();
     for (extent, piece) in extents.iter().zip(pieces).filter(|_| is_whole) {
         [&[][..], &extent.to_bytes(), piece].into_iter().try_for_each(|field| put_bytes(&mut record, field))?;
     }

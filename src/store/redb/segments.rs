@@ -17,7 +17,12 @@ use super::{Result, StoreError, folder::Folder, view::View};
 
 const SEGMENT_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 64 << 20 };
 /// Each piece has disk blocks of its own, so that deleting it frees them whatever its neighbours do.
-const BLOCK: u64 = 4096;
+const BLOCK: usize = 4096;
+/// Few large writes cost the kernel less than many small ones.
+const BYTES_PER_WRITE: usize = 256 << 10;
+const LARGE_BYTES: usize = 32 << 10;
+/// Of the latest large mail.
+const CACHED_BYTES: u64 = SEGMENT_BYTES / 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Extent {
@@ -66,8 +71,19 @@ impl Extent {
         {
             use nix::fcntl::{FallocateFlags as Flags, fallocate};
             let file = File::options().write(true).open(path_of(bodies, self.segment))?;
-            let (offset, length) = (self.offset.cast_signed(), self.length.next_multiple_of(BLOCK).cast_signed());
+            let (offset, length) =
+                (self.offset.cast_signed(), self.length.next_multiple_of(BLOCK as u64).cast_signed());
             fallocate(&file, Flags::FALLOC_FL_PUNCH_HOLE | Flags::FALLOC_FL_KEEP_SIZE, offset, length)?;
+        }
+        Ok(())
+    }
+
+    fn uncache(self, bodies: &Path) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        {
+            use nix::fcntl::{PosixFadviseAdvice::POSIX_FADV_DONTNEED, posix_fadvise};
+            let file = File::open(path_of(bodies, self.segment))?;
+            posix_fadvise(&file, self.offset.cast_signed(), self.length.cast_signed(), POSIX_FADV_DONTNEED)?;
         }
         Ok(())
     }
@@ -80,6 +96,10 @@ pub struct Segments<F> {
     file: Option<F>,
     end: u64,
     is_synced: bool,
+    gathered: Vec<u8>,
+    /// The latest writes of large mail, and their total length.
+    large: VecDeque<Extent>,
+    large_bytes: u64,
     writing_ahead: Option<JoinHandle<()>>,
     /// Extents that wait until the views which can still see them are gone, oldest first.
     waiting: VecDeque<(Weak<View>, Vec<Freed>)>,
@@ -105,6 +125,9 @@ impl<F: StorageBackend> Segments<F> {
             file: None,
             end: 0,
             is_synced: true,
+            gathered: Vec::new(),
+            large: VecDeque::new(),
+            large_bytes: 0,
             writing_ahead: None,
             waiting: VecDeque::new(),
         })
@@ -122,15 +145,38 @@ impl<F: StorageBackend> Segments<F> {
             Some(file) => file,
             none => none.insert(open(&self.folder, self.number)?),
         };
-        let (mut end, mut extents) = (self.end, Vec::new());
+        let (start, mut end, mut extents) = (self.end, self.end, Vec::new());
         self.is_synced = false;
-        for piece in pieces {
-            file.write(end, piece).inspect_err(|_| _ = file.set_len(self.end))?;
-            extents.push(Extent { segment: self.number, offset: end, length: piece.len() as u64 });
-            end += (piece.len() as u64).next_multiple_of(BLOCK);
+        self.gathered.clear();
+        for (number, piece) in (1..).zip(pieces) {
+            extents.push(Extent {
+                segment: self.number,
+                offset: end + self.gathered.len() as u64,
+                length: piece.len() as u64,
+            });
+            self.gathered.extend_from_slice(piece);
+            self.gathered.resize(self.gathered.len().next_multiple_of(BLOCK), 0);
+            if self.gathered.len() >= BYTES_PER_WRITE || number == pieces.len() {
+                file.write(end, &self.gathered).inspect_err(|_| _ = file.set_len(start))?;
+                end += self.gathered.len() as u64;
+                self.gathered.clear();
+            }
         }
         self.end = end;
+        if pieces.iter().any(|piece| piece.len() >= LARGE_BYTES) {
+            self.note_large(Extent { segment: self.number, offset: start, length: end - start });
+        }
         Ok(extents)
+    }
+
+    /// Large mail stays in the kernel's cache only while it is new, or it would push out redb's pages.
+    fn note_large(&mut self, written: Extent) {
+        self.large.push_back(written);
+        self.large_bytes += written.length;
+        while let Some(oldest) = self.large.pop_front_if(|oldest| self.large_bytes - oldest.length >= CACHED_BYTES) {
+            self.large_bytes -= oldest.length;
+            _ = oldest.uncache(&self.folder.bodies());
+        }
     }
 
     /// Has the disk take what the next checkpoint would otherwise keep every sender waiting for. Nothing rests on

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::store::{
     Key,
-    backend::{Found, Scan},
+    backend::{Found, IsReplaced, Scan},
     tables::Table,
 };
 
@@ -87,7 +87,7 @@ impl Base {
         self.checked(rows.get(key))?.map(|stored| self.value(table, stored.value())).transpose()
     }
 
-    fn scan(&self, table: Table, scan: &Scan, is_replaced: impl Fn(&[u8]) -> bool) -> Result<Vec<Found>> {
+    fn scan(&self, table: Table, scan: &Scan, is_replaced: IsReplaced) -> Result<Vec<Found>> {
         let Some(rows) = self.table(table, scan.index)? else { return Ok(Vec::new()) };
         let (mut range, mut found) = (self.checked(rows.range(&scan.from.0[..]..&scan.to.0[..]))?, Vec::new());
         while found.len() < scan.limit
@@ -115,22 +115,16 @@ impl Snapshot for View {
         }
     }
 
-    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<Found>> {
-        let recent = self.recent.of(table);
-        let mut found = self.base.scan(table, scan, |key| recent.is_some_and(|rows| rows.contains_key(key)))?;
-        // What lies past the last of a full answer cannot be part of it.
-        let (mut from, mut to) = (&scan.from.0[..], &scan.to.0[..]);
-        let edge = found.last().filter(|_| found.len() == scan.limit).map(|last| last.position.clone());
-        if let Some(edge) = &edge {
-            *(if scan.reverse { &mut from } else { &mut to }) = &edge.0;
-        }
-        for (key, stored) in recent.into_iter().flatten().filter(|(_, stored)| !stored.is_empty()) {
-            let position = scan.index.map_or(Ok(&key[..]), |index| rows::position(stored, index))?;
-            if !position.is_empty() && (from..to).contains(&position) {
-                let value = self.base.value(table, stored)?;
-                found.push(Found { position: Key(position.to_vec()), key: Key(key.to_vec()), value });
-            }
-        }
-        Ok(scan.first_of(found))
+    fn scan(&self, table: Table, scan: &Scan, is_replaced: IsReplaced) -> Result<Vec<Found>> {
+        let Some(recent) = self.recent.of(table) else { return self.base.scan(table, scan, is_replaced) };
+        let found = self.base.scan(table, scan, &|key| recent.contains_key(key) || is_replaced(key))?;
+        // These rows come from this process's own commits, so none is damaged.
+        let newer = recent.iter().filter(|(key, stored)| !stored.is_empty() && !is_replaced(key)).filter_map(
+            |(key, stored)| {
+                let position = scan.index.map_or(Some(&key[..]), |index| rows::position(stored, index).ok())?;
+                (!position.is_empty()).then_some((position, &key[..], stored))
+            },
+        );
+        scan.merge(found, newer, |stored| self.base.value(table, stored))
     }
 }
