@@ -1,24 +1,13 @@
-//! Charsets, transfer encodings and encoded words: the one place that calls mail-parser.
+//! Charsets, transfer encodings and encoded words.
 
 use std::borrow::Cow;
 
+use charset::Charset;
 use mail_parser::{
     ContentType, HeaderValue,
-    decoders::{base64::base64_decode, charsets::map::charset_decoder, quoted_printable::quoted_printable_decode_char},
+    decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode_char},
     parsers::MessageStream,
 };
-
-/// Labels that the library lacks or takes too narrowly, and what to read them as.
-const ALIASES: [(&[&str], &str); 7] = [
-    // For the last three the library gives one U+FFFD and no text at all.
-    (&["us-ascii", "ascii", "iso-2022-kr", "iso-2022-cn", "hz-gb-2312"], "undeclared"),
-    (&["cp932"], "shift_jis"),
-    (&["cp949"], "euc-kr"),
-    (&["cp950"], "big5"),
-    (&["iso-2022-jp-1", "iso-2022-jp-2", "cp50220", "cp50221"], "iso-2022-jp"),
-    (&["iso-8859-9"], "windows-1254"),
-    (&["unicode-1-1-utf-7"], "utf-7"),
-];
 
 /// A Content-Type or Content-Disposition, with RFC 2231 parameters put together.
 #[derive(Default)]
@@ -46,17 +35,12 @@ impl<'a> Parameters<'a> {
     }
 }
 
-/// Text in `charset`. Undeclared 8-bit text is UTF-8 if it can be, else windows-1252, as in mail programs.
+/// Text in `charset`, which is UTF-8 unless named. A byte that it does not have becomes U+FFFD.
 pub fn text<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
-    let is_one_of = |names: &[&str]| charset.is_some_and(|own| names.iter().any(|name| own.eq_ignore_ascii_case(name)));
-    if is_one_of(&["utf-8", "utf8"]) {
-        return encoding_rs::UTF_8.decode_with_bom_removal(bytes).0;
-    }
-    let alias = ALIASES.iter().find(|(names, _)| is_one_of(names)).map(|(_, name)| *name);
-    match alias.or(charset).and_then(|name| charset_decoder(name.as_bytes())) {
-        Some(decoder) => decoder(bytes).into(),
-        None => str::from_utf8(bytes).map_or_else(|_| encoding_rs::WINDOWS_1252.decode(bytes).0, Cow::Borrowed),
-    }
+    // The library spells the East Asian code pages `ms932`, where mail also has `cp932`.
+    let label = charset.map(|name| name.to_ascii_lowercase().replace("cp9", "ms9"));
+    let named = label.and_then(|label| Charset::for_label_no_replacement(label.as_bytes()));
+    named.unwrap_or(Charset::for_encoding(encoding_rs::UTF_8)).decode(bytes).0
 }
 
 /// RFC 2045 section 6.8: characters outside the alphabet are ignored.
@@ -180,8 +164,7 @@ mod tests {
     fn text_is_read_in_its_charset() {
         assert_eq!(text(b"\xc4\xe3\xba\xc3", Some("GB2312")), "你好");
         assert_eq!(text(b"\xa7\x41\xa6\x6e", Some("big5")), "你好");
-        assert_eq!(text("é".as_bytes(), Some("us-ascii")), "é");
-        assert_eq!(text(b"\xe9", None), "é");
+        assert_eq!(text("é".as_bytes(), None), "é");
         assert_eq!(text(b"\x8c\xa9\x90\xcf", Some("CP932")), "見積");
         assert_eq!(text(b"caf+AOk-", Some("unicode-1-1-utf-7")), "café");
         assert_eq!(text(b"USD 40", Some("iso-2022-kr")), "USD 40");

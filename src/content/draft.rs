@@ -20,7 +20,14 @@ pub fn draft_from(raw: &[u8]) -> Result<Draft, Invalid> {
         return Err(Invalid::new("the message", "one with a single Subject header"));
     }
     let [to, cc, bcc] = ["To", "Cc", "Bcc"].map(|name| recipients(headers, name));
-    Ok(Draft { to: to?, cc: cc?, bcc: bcc?, ..contents(&message)? })
+    let mut draft = Draft { to: to?, cc: cc?, bcc: bcc?, ..contents(&message)? };
+    if let Some(html) = draft.html.as_ref().filter(|_| draft.text.is_empty()) {
+        draft.text = render_html(html);
+    }
+    if draft.subject.iter().chain([&draft.text]).any(|text| text.contains('\u{fffd}')) && str::from_utf8(raw).is_err() {
+        return Err(Invalid::new("the message", "in UTF-8, or in the charset that its Content-Type names"));
+    }
+    Ok(draft)
 }
 
 /// For scanning only: a faulty address stays as it was written, and a file that is no mail is an attachment.
@@ -50,12 +57,12 @@ fn contents(Message { root, past_limit }: &Message) -> Result<Draft, Invalid> {
             attachments.push(attachment(part, attachments.len()));
         } else {
             let texts = if part.media_type().1 == "html" { &mut html } else { &mut plain };
-            texts.push(view::source(part).replace("\r\n", "\n"));
+            texts.push(view::source(part));
         }
     }
     Ok(Draft {
         subject: headers.all("Subject").map(decode::words).reduce(|first, second| first + " " + &second),
-        text: if plain.is_empty() && !html.is_empty() { render_html(&html.join("\n")) } else { plain.join("\n") },
+        text: plain.join("\n"),
         html: (!html.is_empty()).then(|| html.join("\n")),
         in_reply_to: mailbox::ids(headers.get("In-Reply-To")).into_iter().next(),
         attachments,
@@ -111,6 +118,12 @@ mod tests {
             draft.attachments,
             [DraftAttachment { filename, content_type, content_id: None, content: "h\0i\0".into() }]
         );
+    }
+
+    #[test]
+    fn text_that_is_not_in_its_charset_is_refused_and_not_sent_damaged() {
+        assert!(draft_from(b"Subject: Size\r\n\r\nGr\xf6\xdfe").is_err());
+        assert_eq!(draft_from(b"Content-Type: text/plain; charset=latin1\r\n\r\nGr\xf6\xdfe").unwrap().text, "Größe");
     }
 
     #[test]

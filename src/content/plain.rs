@@ -9,6 +9,16 @@ const WORDS: usize = 200_000;
 /// This many new words in a line are a statement, not a difference in layout.
 const STATEMENT: usize = 4;
 
+/// `text` with LF for each CRLF. `str::replace` takes several times as long.
+pub fn with_lf(text: &str) -> String {
+    let (mut changed, mut at) = (String::with_capacity(text.len()), 0);
+    for end in memchr::memchr_iter(b'\r', text.as_bytes()).filter(|end| text[end + 1..].starts_with('\n')) {
+        changed.push_str(&text[at..end]);
+        at = end + 1;
+    }
+    changed + &text[at..]
+}
+
 /// RFC 3676 section 4: a line that ends in a space goes on, if the next is quoted as deep.
 pub fn unflow(text: &str, delete_space: bool) -> String {
     let mut joined = String::with_capacity(text.len());

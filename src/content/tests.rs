@@ -195,6 +195,12 @@ fn attached_mail_is_read_and_files_have_their_real_type() {
 }
 
 #[test]
+fn bytes_that_the_charset_lacks_are_marked_and_flagged() {
+    let reading = reading(b"Subject: Size\r\n\r\nGr\xf6sse 10");
+    assert_eq!((&*reading.text, &*reading.flags), ("Gr\u{fffd}sse 10", &[Flag::Unreadable][..]));
+}
+
+#[test]
 fn a_panic_while_reading_leaves_a_flagged_message() {
     let context = Context { history: &|| panic!("staged"), bindings: &[], providers: &Providers::default() };
     let reading = read(&wire(&format!("{FROM}\nTen.\n> How much?")), &context);

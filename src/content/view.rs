@@ -106,6 +106,7 @@ impl View {
 
     fn render(&mut self, part: &Part, passed_over: &[&Part]) -> (String, bool) {
         let source = source(part);
+        self.flag(Flag::Unreadable, source.contains("\u{fffd}"));
         if part.media_type().1 != "html" {
             // A multipart without parts is shown as it came.
             self.flag(Flag::Unreadable, part.media_type().0 == "multipart");
@@ -141,17 +142,16 @@ impl View {
     }
 }
 
-/// A text part's characters, with flowed lines joined.
+/// A text part's characters, with flowed lines joined and LF for CRLF.
 pub fn source(part: &Part) -> String {
     let (bytes, parameters) = (part.bytes(), &part.content_type);
     let subtype = part.media_type().1;
-    let text =
-        decode::text(&bytes, parameters.get("charset").or_else(|| meta_charset(&bytes).filter(|_| subtype == "html")));
+    let charset = parameters.get("charset").or_else(|| (subtype == "html").then(|| meta_charset(&bytes))?);
+    let text = decode::text(&bytes, charset);
     match subtype {
-        "html" => text.into_owned(),
         "enriched" | "richtext" => plain::from_enriched(&invisible::strip_invisible(&text)),
-        _ if parameters.says("format", "flowed") => plain::unflow(&text, parameters.says("delsp", "yes")),
-        _ => text.replace("\r\n", "\n"),
+        "plain" if parameters.says("format", "flowed") => plain::unflow(&text, parameters.says("delsp", "yes")),
+        _ => plain::with_lf(&text),
     }
 }
 

@@ -118,7 +118,7 @@ impl Scanner {
             let contents = files.get_mut(index).filter(|contents| contents.is_plain)?;
             let piece = contents.pieces.first_mut()?;
             let text = self.without(&piece.text, hits, piece.is_html).into_owned();
-            *content = extract::encode_like(content, &text)?.into();
+            *content = extract::encode_like(content, &text).into();
             piece.text = text;
             return Some(self.piece(&piece.text, piece.is_html));
         }

@@ -98,7 +98,6 @@ fn places(value: &str) -> Vec<(&'static str, &'static str, Value)> {
         ),
         in_file("text file", sentence.as_bytes()),
         in_file("UTF-16", &utf16(&format!("\u{feff}{sentence}"))),
-        in_file("UTF-16 without a mark", &utf16(&sentence)),
         in_file("PDF", &pdf(&sentence, "")),
         in_file("PDF title", &pdf("Hello", value)),
         in_file("DOCX", &docx("word/document.xml", &sentence)),

@@ -1,8 +1,6 @@
 //! What a file really is. Its bytes decide, and its name only tells kinds of text apart.
 
-use std::borrow::Cow;
-
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use memchr::memmem;
 
 use crate::content::{decode, headers::Headers};
@@ -54,41 +52,22 @@ fn has_extension(filename: &str, extensions: &[&str]) -> bool {
     filename.rsplit_once('.').is_some_and(|(_, own)| extensions.iter().any(|listed| own.eq_ignore_ascii_case(listed)))
 }
 
-/// With a byte-order mark, or with the zero bytes that Latin text has in UTF-16.
-fn utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    if let Some((marked, _)) = Encoding::for_bom(bytes) {
-        return (marked != UTF_8).then_some(marked);
-    }
-    let units = || bytes.as_chunks::<2>().0.iter().take(256);
-    let is_mostly_zero = |side: usize| units().filter(|unit| unit[side] == 0).count() * 2 > units().count();
-    [(UTF_16LE, 1), (UTF_16BE, 0)].into_iter().find(|&(_, side)| is_mostly_zero(side)).map(|(encoding, _)| encoding)
-}
-
-pub fn decoded(bytes: &[u8]) -> Cow<'_, str> {
-    match utf16(bytes) {
-        Some(encoding) => encoding.decode(bytes).0,
-        None => decode::text(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes), None),
-    }
-}
-
+/// Text has none of the controls that binary files are full of, and a binary file shows that early.
 fn is_text(bytes: &[u8]) -> bool {
     let is_clean = |text: &[u8]| !text.iter().fold(false, |any, byte| any | matches!(byte, 0..=6 | 0x10..=0x19));
-    match utf16(bytes).map(|encoding| encoding.decode(bytes)) {
-        Some((text, _, is_malformed)) => !is_malformed && is_clean(text.as_bytes()),
-        None => bytes.chunks(4096).all(is_clean),
-    }
+    let opening = bytes.get(..4096).unwrap_or(bytes);
+    [opening, bytes].iter().all(|bytes| is_clean(decode::text(bytes, None).as_bytes()))
 }
 
-/// `text` in the encoding of `original`, with its byte-order mark. `None` if that cannot be done exactly.
-pub fn encode_like(original: &[u8], text: &str) -> Option<Vec<u8>> {
-    let mark = Encoding::for_bom(original).map_or(0, |(_, length)| length);
-    let body = match utf16(original) {
-        Some(encoding) if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        Some(_) => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        None if str::from_utf8(original).is_ok() => text.as_bytes().to_vec(),
-        None => Some(WINDOWS_1252.encode(text)).filter(|(_, _, is_lossy)| !is_lossy)?.0.into_owned(),
+/// `text` in the encoding of `original`, with its byte-order mark.
+pub fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
+    let (encoding, mark) = Encoding::for_bom(original).unwrap_or((UTF_8, 0));
+    let body = if encoding == UTF_8 {
+        text.as_bytes().to_vec()
+    } else {
+        text.encode_utf16().flat_map(if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes }).collect()
     };
-    Some([&original[..mark], &body].concat())
+    [&original[..mark], &body].concat()
 }
 
 fn is_mail(bytes: &[u8], filename: &str) -> bool {
@@ -129,7 +108,7 @@ pub fn real_type(bytes: &[u8], filename: &str) -> &'static str {
     let names = |entry: &str| memmem::rfind(bytes, entry.as_bytes()).is_some();
     let known = || infer::get(bytes).map_or("application/octet-stream", |found| found.mime_type());
     match Format::of(bytes, filename) {
-        Format::Text => match decoded(bytes) {
+        Format::Text => match decode::text(bytes, None) {
             text if is_html(&text, filename) => "text/html",
             text if is_table(&text, filename) => "text/csv",
             text if text.starts_with("BEGIN:VCALENDAR") => "text/calendar",

@@ -7,9 +7,16 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{
     Unreadable,
-    format::{self, Format},
+    format::Format,
     reader::{Archive, Reader},
 };
+use crate::content::{decode, words::is_one_of};
+
+/// How the names of the parts that a reader sees begin.
+const SHOWN: &str = "word/document|word/header|word/footer|word/footnotes|word/endnotes|word/comments.|ppt/slides/slide|content.xml";
+/// Elements all of whose attributes may hold words, and the attributes that may in any element.
+const WORDED_ELEMENTS: &str = "docVar|sheet|connection|dbPr|webPr|s|listItem|default|alias|tag|textpath";
+const WORDED_ATTRIBUTES: &str = "Target|href|descr|title|author|instr|tooltip|prompt|display|name";
 
 pub fn is_document(archive: &Archive) -> bool {
     let has = |name| archive.index_for_name(name).is_some();
@@ -33,26 +40,16 @@ pub fn read(reader: &mut Reader, archive: &mut Archive, bytes: &[u8]) -> Result<
         let lower = name.to_ascii_lowercase();
         let extension = lower.rsplit('.').next().unwrap_or_default();
         if matches!(extension, "xml" | "rels" | "vml" | "rdf") {
-            let xml = format::decoded(&bytes);
+            let xml = decode::text(&bytes, None);
             let Some(Text { body, aside }) = Text::of(&xml, cells.is_some() && lower.contains("worksheets/")) else {
                 reader.aside(xml.into_owned());
                 reader.note(Err(Unreadable::Failed));
                 continue;
             };
-            let shown = [
-                "word/document",
-                "word/header",
-                "word/footer",
-                "word/footnotes",
-                "word/endnotes",
-                "word/comments.",
-                "ppt/slides/slide",
-                "content.xml",
-            ];
             match &cells {
                 Some(cells) => reader
                     .aside(body.lines().filter(|line| !cells.contains(*line)).flat_map(|line| [line, "\n"]).collect()),
-                None => reader.add(body, false, shown.iter().any(|start| lower.starts_with(start))),
+                None => reader.add(body, false, SHOWN.split('|').any(|start| lower.starts_with(start))),
             }
             reader.aside(aside);
         } else if lower.contains("thumbnail") || lower.contains("printersettings") || lower.contains("fonts/") {
@@ -163,37 +160,8 @@ impl Text {
             "s" => self.body.push(' '),
             _ => {}
         }
-        let is_worded = matches!(
-            name,
-            "docVar"
-                | "sheet"
-                | "connection"
-                | "dbPr"
-                | "webPr"
-                | "s"
-                | "listItem"
-                | "default"
-                | "alias"
-                | "tag"
-                | "textpath"
-        );
         for attribute in element.attributes().with_checks(false).flatten() {
-            let key = attribute.key.local_name().into_inner();
-            if is_worded
-                || matches!(
-                    key,
-                    "Target"
-                        | "href"
-                        | "descr"
-                        | "title"
-                        | "author"
-                        | "instr"
-                        | "tooltip"
-                        | "prompt"
-                        | "display"
-                        | "name"
-                )
-            {
+            if is_one_of(name, WORDED_ELEMENTS) || is_one_of(attribute.key.local_name().into_inner(), WORDED_ATTRIBUTES) {
                 self.aside.extend(["\n", &html_escape::decode_html_entities(&attribute.value), "\n"]);
             }
         }

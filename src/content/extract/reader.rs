@@ -13,6 +13,7 @@ use crate::content::{
     body::{Layout, Shown},
     decode, from_saved,
     mime::Message,
+    view,
 };
 
 /// Archives, documents and mail inside one another.
@@ -50,12 +51,12 @@ impl Reader {
     fn by_format(&mut self, bytes: &[u8], filename: &str) -> Result<(), Unreadable> {
         match Format::of(bytes, filename) {
             Format::Text => {
-                let text = format::decoded(bytes);
+                let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
                 self.contents.has_table |= format::is_table(&text, filename);
-                self.contents.is_plain = self.depth == 1;
+                self.contents.is_plain = self.depth == 1 && !is_malformed;
                 let is_html = format::is_html(&text, filename);
                 self.add(text.into_owned(), is_html, true);
-                Ok(())
+                if is_malformed { Err(Unreadable::Unsupported) } else { Ok(()) }
             }
             Format::Picture => Err(Unreadable::NoText),
             Format::Other => Err(Unreadable::Unsupported),
@@ -200,8 +201,7 @@ impl Reader {
             } else {
                 let is_shown =
                     shown.iter().any(|shown| matches!(shown, Shown::Text(text, _) if std::ptr::eq(*text, part)));
-                let text = decode::text(&part.bytes(), part.content_type.get("charset")).into_owned();
-                self.add(text, part.media_type().1 == "html", is_shown);
+                self.add(view::source(part), part.media_type().1 == "html", is_shown);
             }
         }
         self.aside(rest + &unfolded(raw.get(at..).unwrap_or_default(), &heading));

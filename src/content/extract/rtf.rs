@@ -1,6 +1,6 @@
 //! Rich Text Format, and the HTML that Outlook wraps in it (MS-OXRTFEX).
 
-use encoding_rs::{BIG5, EUC_KR, Encoding, GBK, SHIFT_JIS, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, WINDOWS_1252};
 
 use super::{Unreadable, reader::Reader};
 
@@ -80,14 +80,7 @@ impl Document {
 }
 
 pub fn code_page(number: i32) -> &'static Encoding {
-    match number {
-        932 => SHIFT_JIS,
-        936 => GBK,
-        949 => EUC_KR,
-        950 => BIG5,
-        65001 => UTF_8,
-        _ => Encoding::for_label(format!("windows-{number}").as_bytes()).unwrap_or(WINDOWS_1252),
-    }
+    number.try_into().ok().and_then(codepage::to_encoding_no_replacement).unwrap_or(WINDOWS_1252)
 }
 
 pub fn read(reader: &mut Reader, mut rest: &[u8]) {
