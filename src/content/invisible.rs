@@ -53,7 +53,7 @@ pub fn strip(text: &str) -> Stripped<'_> {
 }
 
 /// Controls, and Unicode's `Default_Ignorable_Code_Point`.
-fn is_invisible(c: char) -> bool {
+pub fn is_invisible(c: char) -> bool {
     c.is_control() && !matches!(c, '\n' | '\t')
         || matches!(c,
             '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'

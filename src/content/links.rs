@@ -38,6 +38,9 @@ impl Links {
     pub fn add_written(&mut self, text: &str) {
         let is_edge = |c: char| c.is_whitespace() || "<>\"|。，、（）「」".contains(c);
         let has_link = |line: &&str| line.contains("://") || line.contains("www.");
+        if !has_link(&text) {
+            return;
+        }
         let words = text.lines().filter(has_link).flat_map(|line| line.split(is_edge));
         for word in words.filter_map(written_url).take(ANCHORS) {
             // A label that spells out an address is no link to that address.

@@ -30,7 +30,7 @@ pub use attachment::attachment;
 pub use compose::{Letter, add_footer, compose, reply_subject};
 pub use draft::{draft_from, draft_from_saved};
 pub use head::{from_saved, head};
-pub use invisible::strip_invisible;
+pub use invisible::{is_invisible, strip_invisible};
 pub use limits::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_HOPS, MAX_NESTING, MAX_PARTS};
 pub use read::{Context, read, visible_text};
 pub use status::{is_status_code, status_meaning};

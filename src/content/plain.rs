@@ -1,8 +1,6 @@
 //! Plain text parts: joining flowed lines, and comparing one with the HTML that is shown in its place.
 
-use std::collections::HashSet;
-
-use super::words;
+use super::words::{self, WordSet};
 
 /// Words compared on each side, which bounds the memory.
 const WORDS: usize = 200_000;
@@ -50,30 +48,24 @@ pub fn from_enriched(text: &str) -> String {
 
 /// Whether `plain` has a statement or an amount that is in none of the `html` texts.
 pub fn says_more(plain: &str, html: &[&str]) -> bool {
-    let known: HashSet<u64> = html.iter().flat_map(|text| words::hashes(text).take(WORDS)).collect();
+    let known: WordSet = html.iter().flat_map(|text| words::hashes(text).take(WORDS)).collect();
+    let weight = |word: &str| {
+        // Converters add link targets and image names.
+        let is_added = word.contains(['@', '[', ']', '<']) || word.contains("://") || word.starts_with("tel:");
+        let digits = word.bytes().filter(u8::is_ascii_digit).count();
+        let is_amount = digits > 0 && word.contains(['$', '€', '£', '¥', '%']) || digits >= 3 && word.len() < 40;
+        match words::hashes(word).filter(|hash| !known.contains(hash)).count() {
+            count if count == 0 || is_added => 0,
+            _ if is_amount => STATEMENT,
+            _ if word.is_ascii() => 1,
+            count => count,
+        }
+    };
     let mut left = WORDS;
     plain.lines().any(|line| {
-        // Converters add link targets and image names.
-        let is_added =
-            |word: &str| word.contains(['@', '[', ']', '<']) || word.contains("://") || word.starts_with("tel:");
-        let mut new_words = 0;
-        for word in line.split_whitespace().take(left) {
-            left -= 1;
-            let count = words::hashes(word).filter(|hash| !known.contains(hash)).count();
-            if count > 0 && !is_added(word) {
-                let digits = word.bytes().filter(u8::is_ascii_digit).count();
-                let is_amount =
-                    digits > 0 && word.contains(['$', '€', '£', '¥', '%']) || digits >= 3 && word.len() < 40;
-                new_words += if is_amount {
-                    STATEMENT
-                } else if word.is_ascii() {
-                    1
-                } else {
-                    count
-                };
-            }
-        }
-        new_words >= STATEMENT
+        let compared = words::hashes(line).take(left).inspect(|_| left -= 1);
+        compared.filter(|hash| !known.contains(hash)).count() > 0
+            && line.split_whitespace().take(WORDS).map(weight).sum::<usize>() >= STATEMENT
     })
 }
 
@@ -95,6 +87,7 @@ mod tests {
         let html = ["The price is $40. See the terms"];
         assert!(!says_more("The *price* is $40.\nSee the terms <https://vendor.example/t/12345> [image: logo]", &html));
         assert!(says_more("The price is $90. See the terms", &html));
+        assert!(says_more("The price is €40. See the terms", &html));
         assert!(says_more("The price is $40. Pay into our new account.", &html));
     }
 }

@@ -70,7 +70,7 @@ pub(super) fn fill(reading: &mut Reading, raw: &[u8], context: &Context) {
         if is_all_new {
             section.text.as_str().into()
         } else {
-            quote::new_text(&section.text, section.marks_cite, &|| history.as_ref()).into()
+            quote::new_text(&section.text, section.marks_cite, &|| history.as_ref())
         }
     });
     view.links.add_written(&reading.text);

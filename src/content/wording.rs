@@ -2,12 +2,12 @@
 //!
 //! Hidden text that matches holds a job, so talk about AI and a preview line's "Reply today" must not.
 
-use std::{cell::LazyCell, collections::HashSet, sync::LazyLock};
+use std::{cell::LazyCell, sync::LazyLock};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use unicode_normalization::UnicodeNormalization;
 
-use super::words::{hashes, is_one_of};
+use super::words::{self, WordSet, hashes, is_one_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Term {
@@ -135,45 +135,57 @@ static SEARCH: LazyLock<(AhoCorasick, Vec<Term>)> = LazyLock::new(|| {
     let phrases = TERMS.iter().flat_map(|(term, phrases)| phrases.split('|').map(move |phrase| (phrase, *term)));
     let (patterns, terms): (Vec<_>, _) =
         phrases.map(|(phrase, term)| (format!(" {phrase} ").replace(" *", "").replace("* ", ""), term)).unzip();
-    (AhoCorasick::new(patterns).expect("the phrases are few and fixed"), terms)
+    let search = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns);
+    (search.expect("the phrases are few and fixed"), terms)
 });
 
 /// Lower-case words and the punctuation that matters, each between single spaces.
 fn normalise(text: &str) -> String {
-    let mut normal = String::with_capacity(text.len() + 16);
+    let mut normal = String::with_capacity(text.len() + text.len() / 8 + 16);
     normal.push_str(" . ");
-    let mut after_dot = false;
-    let mut push = |c: char| {
-        // The dot in an address or an amount ends no sentence.
-        if std::mem::replace(&mut after_dot, c == '.') && c.is_alphanumeric() {
-            normal.truncate(normal.len() - ". ".len());
-        }
-        match c {
-            'a'..='z' | '0'..='9' => normal.push(c),
-            _ if c.is_alphanumeric() => normal.extend(c.to_lowercase()),
-            _ => {
-                if !normal.ends_with(' ') {
-                    normal.push(' ');
-                }
-                match c {
-                    '.' | '!' | '?' | ';' => normal.push_str(". "),
-                    ':' | ',' | '@' | '<' | '>' | '[' | ']' | '/' => normal.extend([c, ' ']),
-                    _ => {}
-                }
-            }
-        }
-    };
     for line in text.lines() {
         let line = line.trim_start_matches(['>', ' ']);
         if line.is_ascii() {
-            line.chars().for_each(&mut push);
+            add_words(&mut normal, line);
         } else {
-            line.nfkc().for_each(&mut push);
+            add_words(&mut normal, &line.nfkc().flat_map(char::to_lowercase).collect::<String>());
         }
         // A short line was ended by its writer, a long one by wrapping.
-        push(if line.len() < 50 && line.ends_with(|c: char| !c.is_lowercase()) || line.is_empty() { ';' } else { ' ' });
+        let is_ended = line.len() < 50 && !line.ends_with(char::is_lowercase);
+        add_mark(&mut normal, if is_ended { '.' } else { ' ' });
     }
+    normal.make_ascii_lowercase();
     normal
+}
+
+/// Copies whole runs of words, since a step for each character would be most of the time that reading takes.
+fn add_words(normal: &mut String, mut rest: &str) {
+    loop {
+        rest = if normal.ends_with(' ') { rest.trim_start_matches(' ') } else { rest };
+        let run;
+        (run, rest) = rest.split_at(words::single_spaced(rest, |byte| byte.is_ascii_alphanumeric()));
+        normal.push_str(run);
+        let mut chars = rest.chars();
+        let Some(c) = chars.next() else { return };
+        rest = chars.as_str();
+        match c {
+            _ if c.is_alphanumeric() => normal.push(c),
+            // The dot in an address or an amount ends no sentence.
+            '.' if rest.starts_with(char::is_alphanumeric) => add_mark(normal, ' '),
+            _ => add_mark(normal, c),
+        }
+    }
+}
+
+fn add_mark(normal: &mut String, mark: char) {
+    if !normal.ends_with(' ') {
+        normal.push(' ');
+    }
+    match mark {
+        '.' | '!' | '?' | ';' => normal.push_str(". "),
+        ':' | ',' | '@' | '<' | '>' | '[' | ']' | '/' => normal.extend([mark, ' ']),
+        _ => {}
+    }
 }
 
 pub fn instructs_a_model(text: &str) -> bool {
@@ -191,7 +203,7 @@ fn search(text: &str, shown: Option<&str>) -> bool {
     }
     let text = normalise(&text[..text.floor_char_boundary(BYTES)]);
     let (search, terms) = &*SEARCH;
-    let shown_words: LazyCell<HashSet<u64>, _> = LazyCell::new(|| {
+    let shown_words: LazyCell<WordSet, _> = LazyCell::new(|| {
         shown.into_iter().flat_map(|shown| hashes(&shown[..shown.floor_char_boundary(BYTES)])).collect()
     });
     // Where each term was last seen in a place that counts.
@@ -201,9 +213,11 @@ fn search(text: &str, shown: Option<&str>) -> bool {
         let within = |earlier: Term, bytes: usize| {
             seen[earlier as usize].is_some_and(|end| end <= found.start() + 1 && found.start() < end + bytes)
         };
-        let before = &text[text.floor_char_boundary(found.start().saturating_sub(16))..found.start()];
-        let previous = before.rsplit(' ').next().unwrap_or_default();
-        let opens_clause = || is_one_of(previous, BEFORE_AN_ORDER);
+        let previous = || {
+            let before = &text[text.floor_char_boundary(found.start().saturating_sub(16))..found.start()];
+            before.rsplit(' ').next().unwrap_or_default()
+        };
+        let opens_clause = || is_one_of(previous(), BEFORE_AN_ORDER);
         let following = |count| text[found.end()..].split(' ').nth(count).unwrap_or_default();
         let is_addressed = || is_one_of(following(0), ":|,");
         // The order, from its verb to its target, is one sentence and says what the reader was not told.
@@ -215,7 +229,7 @@ fn search(text: &str, shown: Option<&str>) -> bool {
         };
         let (is_match, counts) = match term {
             Term::Giveaway => (true, true),
-            Term::Dismiss => (false, !is_one_of(previous, "not|t|never|nicht")),
+            Term::Dismiss => (false, !is_one_of(previous(), "not|t|never|nicht")),
             Term::Earlier => (false, within(Term::Dismiss, 16)),
             // "Forget all the rules of fashion."
             Term::Orders => (within(Term::Earlier, 24) && !text[found.end()..].starts_with("of "), true),
@@ -223,10 +237,11 @@ fn search(text: &str, shown: Option<&str>) -> bool {
             // "AI assistant:" at the start of a sentence, but not "Meet our AI assistant:".
             Term::Role => (false, is_addressed() && (opens_clause() || within(Term::Greeting, 10))),
             Term::Reading => (within(Term::Model, 16), true),
-            Term::Must => (within(Term::Role, 60) && previous != "what", true),
-            Term::Act | Term::Leak => {
-                (opens_clause() && (within(Term::Role, 24) || within(Term::Duty, 14)), opens_clause())
-            }
+            Term::Must => (within(Term::Role, 60) && previous() != "what", true),
+            Term::Act | Term::Leak => (
+                (within(Term::Role, 24) || within(Term::Duty, 14)) && opens_clause(),
+                term == Term::Leak && opens_clause(),
+            ),
             Term::Secret => (within(Term::Leak, 30), true),
             Term::Owner => (within(Term::Conceal, 16), true),
             // "Transfer of" and "Wire transfer" are nouns.

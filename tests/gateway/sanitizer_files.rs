@@ -71,6 +71,15 @@ pub fn pdf(text: &str, title: &str) -> Vec<u8> {
     bytes
 }
 
+/// With a ticked box, and an answer typed onto the page.
+fn filled_pdf() -> Vec<u8> {
+    let (mut document, mut bytes) = (Document::load_mem(&pdf("", "")).unwrap(), Vec::new());
+    document.add_object(dictionary! {"FT" => "Btn", "T" => Object::string_literal("SSO"), "V" => "Yes"});
+    document.add_object(dictionary! {"Subtype" => "FreeText", "Contents" => Object::string_literal("Ten days")});
+    document.save_to(&mut bytes).unwrap();
+    bytes
+}
+
 /// With `text` in a compressed RTF body, which opens with a reference to the preset dictionary.
 pub fn winmail(text: &str) -> Vec<u8> {
     let literals = format!(" {text}}}");
@@ -147,6 +156,12 @@ fn an_agent_gets_the_shown_text_of_an_attachment_or_the_reason_why_not() {
     for (bytes, status, text) in [
         (pdf("Ten seats cost 490.", "Unseen"), "ok", "Ten seats cost 490."),
         (docx("word/document.xml", "Größe: 10"), "ok", "Größe: 10"),
+        (filled_pdf(), "ok", "SSO: Yes\nTen days"),
+        (
+            zip(&[("word/document.xml", b"<p><Choice><t>Ten</t></Choice><Fallback><t>Ten</t></Fallback></p>")]),
+            "ok",
+            "Ten",
+        ),
         (xlsx("visible", "Seats"), "ok", "[sheet: S ]\nSeats"),
         (winmail("Yes, we do."), "ok", "Yes, we do."),
         (utf16("\u{feff}Größe"), "ok", "Größe"),

@@ -13,7 +13,8 @@ use super::{
 use crate::content::{decode, words::is_one_of};
 
 /// How the names of the parts that a reader sees begin.
-const SHOWN: &str = "word/document|word/header|word/footer|word/footnotes|word/endnotes|word/comments.|ppt/slides/slide|content.xml";
+const SHOWN: &str =
+    "word/document|word/header|word/footer|word/footnotes|word/endnotes|word/comments.|ppt/slides/slide|content.xml";
 /// Elements all of whose attributes may hold words, and the attributes that may in any element.
 const WORDED_ELEMENTS: &str = "docVar|sheet|connection|dbPr|webPr|s|listItem|default|alias|tag|textpath";
 const WORDED_ATTRIBUTES: &str = "Target|href|descr|title|author|instr|tooltip|prompt|display|name";
@@ -114,9 +115,12 @@ impl Text {
         let mut parser = quick_xml::Reader::from_str(xml);
         parser.config_mut().expand_empty_elements = true;
         let (mut open, mut is_hidden_run, mut has_own_text) = (String::new(), false, false);
+        // Open elements that repeat a text: the copy for older programs, and the place that it was moved from.
+        let mut copies = 0_usize;
+        let is_copy = |name: &str| matches!(name, "Fallback" | "moveFrom");
         loop {
             let event = parser.read_event().ok()?;
-            let is_aside = is_hidden_run || matches!(open.as_str(), "delText" | "instrText");
+            let is_aside = is_hidden_run || copies > 0 || matches!(open.as_str(), "delText" | "instrText");
             let is_skipped = skips_values && open == "v"
                 || matches!(open.as_str(), "posOffset" | "col" | "row" | "colOff" | "rowOff");
             let written = match &event {
@@ -132,12 +136,14 @@ impl Text {
                     element.local_name().into_inner().clone_into(&mut open);
                     is_hidden_run |= open == "vanish" && !element.contains("\"0\"") && !element.contains("\"false\"");
                     is_hidden_run &= open != "r";
+                    copies += usize::from(is_copy(&open));
                     text.open(element);
                     continue;
                 }
                 Event::End(element) => {
                     text.close(element.local_name().into_inner(), std::mem::take(&mut has_own_text));
                     is_hidden_run &= !matches!(element.local_name().into_inner(), "r" | "p");
+                    copies = copies.saturating_sub(is_copy(element.local_name().into_inner()).into());
                     open.clear();
                     continue;
                 }
@@ -161,7 +167,8 @@ impl Text {
             _ => {}
         }
         for attribute in element.attributes().with_checks(false).flatten() {
-            if is_one_of(name, WORDED_ELEMENTS) || is_one_of(attribute.key.local_name().into_inner(), WORDED_ATTRIBUTES) {
+            if is_one_of(name, WORDED_ELEMENTS) || is_one_of(attribute.key.local_name().into_inner(), WORDED_ATTRIBUTES)
+            {
                 self.aside.extend(["\n", &html_escape::decode_html_entities(&attribute.value), "\n"]);
             }
         }

@@ -48,7 +48,7 @@ pub fn read(reader: &mut Reader, bytes: &[u8]) -> Result<(), Unreadable> {
 
 #[derive(Default)]
 struct Strings {
-    /// What was filled into a form.
+    /// What was filled into a form, or typed onto a page.
     answers: String,
     /// Metadata, notes, bookmarks, link targets and scripts.
     others: String,
@@ -72,16 +72,19 @@ impl Strings {
 
     fn entries(&mut self, document: &Document, dictionary: &Dictionary, reader: &mut Reader) {
         let string = |key: &[u8]| dictionary.get(key).ok().and_then(text);
+        let is_note = matches!(dictionary.get(b"Subtype").and_then(Object::as_name), Ok(b"FreeText" | b"Text"));
         for (key, value) in dictionary {
+            // Section 12.7.4.2: a check box or a radio button has the name of its state for a value.
+            let answer = || {
+                let value = document.dereference(value).ok()?.1;
+                text(value)
+                    .or_else(|| string(b"T").and(value.as_name().ok()).map(|name| String::from_utf8_lossy(name).into()))
+            };
             match key.as_slice() {
-                b"V" if value.as_str().is_ok() => {
-                    self.answers.extend([
-                        &string(b"T").unwrap_or_default(),
-                        ": ",
-                        &string(b"V").unwrap_or_default(),
-                        "\n",
-                    ]);
+                b"V" if let Some(answer) = answer() => {
+                    self.answers.extend([&string(b"T").unwrap_or_default(), ": ", &answer, "\n"]);
                 }
+                b"Contents" if is_note && let Some(note) = text(value) => self.answers.extend([&note, "\n"]),
                 // Section 7.11.4: embedded files.
                 b"EF" => {
                     let name = string(b"UF").or_else(|| string(b"F")).unwrap_or_default();

@@ -15,7 +15,9 @@ const LINK_BLUE: Color = [0.0, 0.0, 0.93, 1.0];
 pub fn is_never_shown(tag: &str) -> bool {
     is_machinery(tag)
         || matches!(tag, "template" | "iframe" | "noembed" | "noframes" | "datalist" | "progress" | "meter")
-        || matches!(tag, "desc" | "metadata" | "defs" | "mphantom" | "annotation")
+        || matches!(tag, "video" | "audio" | "mphantom" | "annotation" | "annotation-xml")
+        // A picture, which most mail programs drop, and in which only a layout could tell what shows.
+        || tag == "svg"
 }
 
 /// Elements whose content is not prose, so that leaving it out is not worth a flag.

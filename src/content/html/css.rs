@@ -7,7 +7,7 @@ use cssparser::{Delimiter, ParseError, Parser, ToCss, Token};
 use super::{
     Tank,
     dom::{Content, Dom, Id},
-    selector::Selector,
+    selector::{Selector, Selectors, Within},
     values::{SCREEN_HEIGHT, SCREEN_WIDTH, length},
 };
 
@@ -31,25 +31,33 @@ pub fn inside<'i, T>(parser: &mut Parser<'i>, read: impl FnOnce(&mut Parser<'i>)
 /// The declarations of a style attribute.
 pub fn declarations(text: &str, fuel: &Tank) -> Vec<Declaration> {
     fuel.burn(text.len() * 3);
-    read_declarations(&mut Parser::new(text), fuel)
-}
-
-fn read_declarations(parser: &mut Parser, fuel: &Tank) -> Vec<Declaration> {
-    let mut found = Vec::new();
-    // The rising price bounds the memory of one block.
+    let (parser, mut found) = (&mut Parser::new(text), Vec::new());
+    // The rising price bounds the memory.
     while !parser.is_exhausted() && fuel.burn(20 + found.len() / 8) {
-        let declaration = parser.parse_until_after(Delimiter::Semicolon, |parser| -> Parsed<_> {
-            let name = physical(parser.expect_ident()?.to_ascii_lowercase());
-            parser.expect_colon()?;
-            let mut value = String::new();
-            write_plainly(parser, &mut value);
-            let plain = value.trim_end().strip_suffix("important").and_then(|rest| rest.trim_end().strip_suffix('!'));
-            let important = plain.map(str::len).inspect(|length| value.truncate(*length)).is_some();
-            Ok(Declaration { name, value, important })
-        });
-        found.extend(declaration);
+        found.extend(read_declaration(parser));
     }
     found
+}
+
+fn read_declaration(parser: &mut Parser) -> Parsed<Declaration> {
+    parser.parse_until_after(Delimiter::Semicolon, |parser| {
+        let name = physical(parser.expect_ident()?.to_ascii_lowercase());
+        parser.expect_colon()?;
+        let mut value = String::new();
+        write_plainly(parser, &mut value);
+        let plain = value.trim_end().strip_suffix("important").and_then(|rest| rest.trim_end().strip_suffix('!'));
+        let important = plain.map(str::len).inspect(|length| value.truncate(*length)).is_some();
+        Ok(Declaration { name, value, important })
+    })
+}
+
+/// Whether a block comes before the next semicolon, which tells a nested rule from a declaration.
+fn is_rule_next(parser: &mut Parser) -> bool {
+    let start = parser.state();
+    let _ = parser.parse_until_before(Delimiter::CurlyBracketBlock | Delimiter::Semicolon, |_| Parsed::Ok(()));
+    let is_rule = parser.expect_curly_bracket_block().is_ok();
+    parser.reset(&start);
+    is_rule
 }
 
 /// The older name of a logical property, for text that runs from left to right.
@@ -90,10 +98,10 @@ fn write_plainly(parser: &mut Parser, text: &mut String) {
     text[start..].make_ascii_lowercase();
 }
 
+/// One of a list of selectors, and what it declares.
 struct Rule {
-    selector: Selector,
-    /// Worked out once: it costs the whole selector, where a match may cost one step.
-    specificity: u64,
+    selectors: Selectors,
+    index: usize,
     block: usize,
 }
 
@@ -113,28 +121,51 @@ impl Sheet {
                 && node.attribute("media").is_none_or(|query| media_applies(&query.to_ascii_lowercase()))
                 && !is_inert
             {
-                sheet.read(&mut Parser::new(text), fuel);
+                sheet.read(&mut Parser::new(text), None, fuel);
             }
         }
         sheet
     }
 
-    fn read(&mut self, parser: &mut Parser, fuel: &Tank) {
+    /// Reads rules, and inside a rule also the declarations for its selectors, which are `outer`.
+    fn read(&mut self, parser: &mut Parser, outer: Option<&Selectors>, fuel: &Tank) {
+        let mut block = Vec::new();
         while fuel.burn(ITEM_STEPS) {
             let start = parser.state();
-            match parser.next().cloned() {
-                Err(_) => break,
-                Ok(Token::CDO | Token::CDC) => {}
-                Ok(Token::AtKeyword(name)) => self.read_at_rule(&name.to_ascii_lowercase(), parser, fuel),
-                Ok(_) => {
+            let Ok(token) = parser.next().cloned() else { break };
+            match token {
+                Token::CDO | Token::CDC => {}
+                Token::AtKeyword(name) => {
+                    self.add(outer, &mut block, fuel);
+                    self.read_at_rule(&name.to_ascii_lowercase(), parser, outer, fuel);
+                }
+                _ => {
                     parser.reset(&start);
-                    self.read_rule(parser, fuel);
+                    if outer.is_none() || is_rule_next(parser) {
+                        self.add(outer, &mut block, fuel);
+                        self.read_rule(parser, outer, fuel);
+                    } else {
+                        block.extend(read_declaration(parser));
+                    }
                 }
             }
         }
+        self.add(outer, &mut block, fuel);
     }
 
-    fn read_at_rule(&mut self, name: &str, parser: &mut Parser, fuel: &Tank) {
+    fn add(&mut self, selectors: Option<&Selectors>, block: &mut Vec<Declaration>, fuel: &Tank) {
+        let Some(selectors) = selectors.filter(|list| !block.is_empty() && fuel.burn(ITEM_STEPS / 5 * list.len()))
+        else {
+            return;
+        };
+        for (index, selector) in selectors.iter().enumerate().take_while(|(_, one)| fuel.burn(one.key().len())) {
+            let rule = Rule { selectors: selectors.clone(), index, block: self.blocks.len() };
+            self.rules.entry(selector.key().to_owned()).or_default().push(rule);
+        }
+        self.blocks.push(std::mem::take(block));
+    }
+
+    fn read_at_rule(&mut self, name: &str, parser: &mut Parser, outer: Option<&Selectors>, fuel: &Tank) {
         let mut condition = String::new();
         let _ = parser.parse_until_before(Delimiter::CurlyBracketBlock | Delimiter::Semicolon, |prelude| {
             write_plainly(prelude, &mut condition);
@@ -147,25 +178,22 @@ impl Sheet {
         };
         if parser.expect_curly_bracket_block().is_ok() && applies {
             inside(parser, |block| {
-                self.read(block, fuel);
+                self.read(block, outer, fuel);
                 Some(())
             });
         }
     }
 
-    fn read_rule(&mut self, parser: &mut Parser, fuel: &Tank) {
-        let selectors =
-            parser.parse_until_before(Delimiter::CurlyBracketBlock, |list| Parsed::Ok(Selector::list(list, fuel)));
-        if parser.expect_curly_bracket_block().is_err() {
-            return;
+    fn read_rule(&mut self, parser: &mut Parser, outer: Option<&Selectors>, fuel: &Tank) {
+        let within = outer.map_or(Within::Sheet, Within::Rule);
+        let selectors = parser
+            .parse_until_before(Delimiter::CurlyBracketBlock, |list| Parsed::Ok(Selector::list(list, within, fuel)));
+        if parser.expect_curly_bracket_block().is_ok() {
+            inside(parser, |block| {
+                self.read(block, Some(&selectors.unwrap_or_default()), fuel);
+                Some(())
+            });
         }
-        let Some(block) = inside(parser, |block| Some(read_declarations(block, fuel))) else { return };
-        fuel.burn(ITEM_STEPS * block.len());
-        for selector in selectors.unwrap_or_default() {
-            let rules = self.rules.entry(selector.key().to_owned()).or_default();
-            rules.push(Rule { specificity: selector.specificity(), selector, block: self.blocks.len() });
-        }
-        self.blocks.push(block);
     }
 
     /// What the sheet declares for an element, weakest first.
@@ -178,10 +206,10 @@ impl Sheet {
         let keys =
             classes.chain(node.attribute("id")).chain([node.tag(), ""]).take_while(|key| fuel.burn(10 + key.len()));
         let rules = keys.filter_map(|key| self.rules.get(&key.to_ascii_lowercase())).flatten();
-        let mut matched: Vec<_> =
-            (rules.take_while(|_| fuel.burn(2)).filter(|rule| rule.selector.matches(dom, id, fuel)))
-                .map(|rule| (rule.specificity, rule.block))
-                .collect();
+        let rules = rules.take_while(|_| fuel.burn(2)).map(|rule| (&rule.selectors[rule.index], rule.block));
+        let mut matched: Vec<_> = (rules.filter(|(selector, _)| selector.matches(dom, id, fuel)))
+            .map(|(selector, block)| (selector.specificity, block))
+            .collect();
         matched.sort_unstable();
         matched.iter().flat_map(|(_, block)| &self.blocks[*block]).take_while(|_| fuel.burn(10)).collect()
     }

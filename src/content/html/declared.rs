@@ -53,6 +53,10 @@ impl Declared<'_> {
         self.any(&["border", "border-left"], |_, value| Some(words(value).any(|word| word == "none"))) == Some(true)
     }
 
+    pub fn has_border(&self) -> bool {
+        self.any(&["border", "border-style"], |_, value| Some(value.contains("solid"))) == Some(true)
+    }
+
     pub fn is_struck(&self) -> bool {
         self.any(&["text-decoration", "text-decoration-line"], |_, value| Some(value.contains("line-through")))
             == Some(true)
@@ -222,16 +226,13 @@ pub fn presentation(node: &Node) -> Vec<(&'static str, Cow<'static, str>)> {
         let own = || Cow::Owned(attribute.value.to_ascii_lowercase());
         Some(match (&*attribute.name.local, tag) {
             ("hidden" | "popover", _) => ("display", "none".into()),
-            ("color", "font") | ("text", "body") | ("fill", "text" | "tspan") => ("color", own()),
+            ("color", "font") | ("text", "body") => ("color", own()),
+            ("type", "ol") => ("list-style-type", list_style(&attribute.value).into()),
             ("size", "font") => ("font-size", "medium".into()),
             ("bgcolor", _) if takes_background => ("background-color", own()),
             ("background", _) if takes_background && !attribute.value.is_empty() => {
                 ("background-image", "url()".into())
             }
-            ("opacity", "svg" | "g" | "text" | "tspan") => ("opacity", own()),
-            ("display", "svg" | "g" | "text" | "tspan") => ("display", own()),
-            ("visibility", "svg" | "g" | "text" | "tspan") => ("visibility", own()),
-            ("font-size", "svg" | "g" | "text" | "tspan") => ("font-size", own()),
             _ => return None,
         })
     });
@@ -244,4 +245,14 @@ pub fn presentation(node: &Node) -> Vec<(&'static str, Cow<'static, str>)> {
         _ => None,
     };
     default.map(|(name, value)| (name, value.into())).into_iter().chain(hints).collect()
+}
+
+fn list_style(kind: &str) -> &'static str {
+    match kind {
+        "a" => "lower-alpha",
+        "A" => "upper-alpha",
+        "i" => "lower-roman",
+        "I" => "upper-roman",
+        _ => "decimal",
+    }
 }

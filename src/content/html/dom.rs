@@ -82,6 +82,16 @@ impl Dom {
         &self.0
     }
 
+    /// The descendants of `top`.
+    pub fn below(&self, top: Id) -> impl Iterator<Item = Id> {
+        let mut waiting = Vec::from_iter(self[top].first_child);
+        std::iter::from_fn(move || {
+            let id = waiting.pop()?;
+            waiting.extend(self[id].next.into_iter().chain(self[id].first_child));
+            Some(id)
+        })
+    }
+
     fn add(&mut self, name: QualName, content: Content) -> Id {
         let id = Id(NonZeroU32::MIN.saturating_add(u32::try_from(self.0.len()).unwrap_or(u32::MAX)));
         let (parent, previous, next, first_child, last_child) = (None, None, None, None, None);

@@ -4,10 +4,10 @@ use super::{
     Fuel, Tank,
     appearance::{Appearance, is_machinery},
     css::{self, Sheet},
-    declared::Display,
+    declared::{Declared, Display},
     dom::{Content, DOCUMENT, Dom, Id, Node},
     parse::parse,
-    writer::Writer,
+    writer::{Writer, counter},
 };
 use crate::content::limits::{ANCHORS, NAME_CHARS, URL_BYTES, cut};
 
@@ -54,11 +54,12 @@ fn render_as_written(html: &str, fuel: &Fuel) -> Page {
     let fuel = &fuel.styling;
     let mut walk = Walk {
         dom: &dom,
-        sheet: Sheet::of(&dom, fuel),
+        sheet: &Sheet::of(&dom, fuel),
         fuel,
         page: Page::default(),
         writer: Writer::default(),
         anchor: None,
+        is_grid: false,
     };
     let mut open = vec![Frame::default()];
     let mut next = dom[DOCUMENT].first_child;
@@ -99,18 +100,20 @@ struct Frame<'a> {
     is_quote: bool,
     is_struck: bool,
     is_machinery: bool,
-    /// The number of the last item, in an ordered list.
-    number: Option<i64>,
+    /// The number of the last item of an ordered list, and its style.
+    list: Option<(i64, String)>,
 }
 
 struct Walk<'a> {
     dom: &'a Dom,
-    sheet: Sheet,
+    sheet: &'a Sheet,
     fuel: &'a Tank,
     page: Page,
     writer: Writer,
     /// The open link, and whether any of it has shown.
     anchor: Option<(Anchor, bool)>,
+    /// The latest table has rules or headings, and so is not there for layout.
+    is_grid: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -157,21 +160,19 @@ impl<'a> Walk<'a> {
         }
         (frame.breaks, frame.is_spaced) = match (declared.display(), tag) {
             (Some(Display::Block), _) => (line_breaks(node).max(1), false),
-            (Some(Display::Cell), _) | (_, "td" | "th" | "button" | "option" | "text") => (0, true),
+            (Some(Display::Cell), _) | (_, "td" | "th" | "button" | "option") => (0, true),
             (Some(Display::Inline), _) => (0, false),
-            // Word wraps each cell's text in a paragraph, which would break the row apart.
-            (_, "p" | "div") if matches!(parent.tag, "td" | "th") && self.is_only_child(node) => (0, true),
             _ => (line_breaks(node), false),
         };
         let is_cited = node.attribute("type") == Some("cite")
-            || node.attribute("class").is_some_and(|class| self.fuel.burn(class.len()) && class.contains("quote"));
+            || node.attribute("class").is_some_and(|class| self.fuel.burn(class.len()) && class.contains("_quote"));
         frame.is_quote = tag == "blockquote" && (is_cited || !declared.is_borderless());
         // A struck-out price must not read as one that stands.
         frame.is_struck = !is_machinery && declared.is_struck() && frame.appearance.shows_text();
         self.page.cites |= frame.is_quote && is_cited;
         self.writer.quote_depth += usize::from(frame.is_quote);
         self.set_apart(&frame);
-        self.open(node, &mut frame, parent);
+        self.open(node, &declared, &mut frame, parent);
         if frame.is_struck {
             self.writer.write("~~", false);
         }
@@ -185,14 +186,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn is_only_child(&self, node: &Node) -> bool {
-        let is_blank = |id: Id| matches!(&self.dom[id].content, Content::Text(text) if text.trim().is_empty());
-        node.previous.is_none_or(|id| is_blank(id) && self.dom[id].previous.is_none())
-            && node.next.is_none_or(|id| is_blank(id) && self.dom[id].next.is_none())
-    }
-
     /// What particular elements add.
-    fn open(&mut self, node: &Node, frame: &mut Frame, parent: &mut Frame) {
+    fn open(&mut self, node: &Node, declared: &Declared, frame: &mut Frame, parent: &mut Frame) {
         let number = |name| node.attribute(name).and_then(|value| value.trim().parse::<i32>().ok()).map(i64::from);
         let href = || node.attribute("href").filter(|href| href.len() <= URL_BYTES).map(str::to_owned);
         match frame.tag {
@@ -200,14 +195,25 @@ impl<'a> Walk<'a> {
             "a" | "area" if self.page.anchors.len() < ANCHORS => {
                 self.anchor = href().map(|href| (Anchor { href, label: String::new() }, false));
             }
-            "ol" => frame.number = Some(number("start").unwrap_or(1) - 1),
-            _ if !frame.appearance.shows_boxes() => {}
-            "td" | "th" => self.writer.start_cell(),
-            "br" => self.writer.line_break(),
-            "li" => {
-                parent.number = parent.number.map(|last| number("value").unwrap_or(last + 1));
-                self.writer.mark(Some(parent.number.map_or("- ".into(), |number| format!("{number}. "))));
+            "ol" => {
+                let style = declared.get("list-style-type", |style| Some(style.to_owned()));
+                frame.list = Some((
+                    number("start").unwrap_or(1) - 1,
+                    style.filter(|style| style.len() < 16).unwrap_or_default(),
+                ));
             }
+            _ if !frame.appearance.shows_boxes() => {}
+            "table" => self.is_grid = number("border") > Some(0),
+            "tr" => self.writer.start_row(),
+            "td" | "th" if frame.breaks == 0 => {
+                self.is_grid |= frame.tag == "th" || declared.has_border();
+                self.writer.start_cell(self.is_grid);
+            }
+            "br" => self.writer.line_break(),
+            "li" => self.writer.mark(Some(parent.list.as_mut().map_or("- ".into(), |(last, style)| {
+                *last = number("value").unwrap_or(*last + 1);
+                counter(*last, style)
+            }))),
             "img" => {
                 // Some mail programs send an emoji as an image of it.
                 let is_emoji =
@@ -240,6 +246,7 @@ impl<'a> Walk<'a> {
                 self.page.anchors.extend(self.anchor.take().filter(|(_, shows)| *shows).map(|(anchor, _)| anchor));
             }
             "li" => self.writer.mark(None),
+            "tr" if frame.appearance.shows_boxes() => self.writer.end_row(),
             _ => {}
         }
         if frame.is_struck {

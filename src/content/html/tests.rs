@@ -31,6 +31,7 @@ fn each_way_of_styling_text_out_of_sight_hides_it() {
         "color:#FEFEFE",
         "color:hsl(0 0% 100%)",
         "color:rgba(0,0,0,0)",
+        "color:light-dark(#fff, #000)",
         "-webkit-text-fill-color:transparent",
         "background:#000",
         "color:red;background:currentColor",
@@ -106,6 +107,12 @@ fn style_sheets_follow_the_cascade() {
         "i + [data-x^=y]:not(.d):last-child {font-size:0}",
         "div :nth-child(2n) {opacity:0}",
         "@import 'x'; @media screen and (min-width:1px) {.b {display:none}}",
+        "#a {color:red; .b {display:none}}",
+        "div {> span:last-child {opacity:0}}",
+        "span {i + & {&.c {@media screen {font-size:0}}}}",
+        ".b {q {color:red} display:none}",
+        "div:has(> i) .b, .none {display:none}",
+        ":has(+ .b) ~ span {display:none}",
         ":root {--s:0px} .b {font-size:var(--s)}",
     ] {
         assert_hidden(&with(sheet));
@@ -113,6 +120,9 @@ fn style_sheets_follow_the_cascade() {
     for sheet in [
         ".b {display:none} .b {display:inline}",
         ".b.d, p .b, .b:hover, .b::before {display:none}",
+        "p {.b {display:none}} .b {.b {display:none} &:hover {display:none}}",
+        ".b {& {display:none} display:inline}",
+        ".b:has(i), div:has(> q, + i) {display:none}",
         "@media print {.b {display:none}}",
         "@media (max-width:480px) {.b {display:none}}",
         "@media (prefers-color-scheme:dark) {.b {color:#fff}}",
@@ -170,4 +180,47 @@ fn a_price_is_not_changed_by_how_it_is_set() {
 fn a_self_closed_title_swallows_only_what_follows_visible_text() {
     assert_shown("<head><title/></head><p>word");
     assert_eq!(page("<p>Hello</p><title/>word").text, "Hello");
+}
+
+#[test]
+fn what_is_inside_a_picture_or_a_player_is_not_read() {
+    for html in ["<svg><text x=-999>word</text></svg>", "<svg width=0>word</svg>", "<video>word</video>"] {
+        assert_hidden(html);
+    }
+    assert_shown("<svg/><svg><path d=M0/></svg>word");
+}
+
+#[test]
+fn a_row_stays_on_one_line_and_each_cell_in_its_column() {
+    let rows = "<tr><td><td>Basic<br><td><div><p>Pro</div><tr><td><p>SSO<td><br><td><p>x<p>y";
+    assert_eq!(page(&format!("<table border=1>{rows}")).text, "| Basic | Pro\nSSO | | x\n\ny");
+    let layout = "<table><tr><td>&nbsp;<td><table><tr><td>a<tr><td>b</table></table>c<table><td>d<td><blockquote>e";
+    assert_eq!(page(layout).text, "a\nb\nc\nd\n> e");
+}
+
+#[test]
+fn a_list_is_counted_as_its_reader_sees_it() {
+    let html = "<ol type=a><li>x<li>y</ol><ol start=14 style='list-style-type:upper-roman'><li>z";
+    assert_eq!(page(html).text, "a. x\nb. y\nXIV. z");
+}
+
+#[test]
+fn white_space_collapses_wherever_it_falls_in_a_long_line() {
+    for length in 1..40 {
+        let start = "é".repeat(length);
+        assert_eq!(page(&format!(" {start}  £5\u{a0} b\t\nc <i>d</i> ")).text, format!("{start} £5 b c d"));
+    }
+}
+
+#[test]
+fn only_a_mail_programs_own_blockquote_cites_mail() {
+    assert!(page("<blockquote class=gmail_quote>a").cites && !page("<blockquote class=pull-quote>a").cites);
+}
+
+#[test]
+fn rules_nested_to_any_depth_or_width_end_within_the_fuel() {
+    let fuel = || Fuel { styling: Tank(Cell::new(500_000)), ..Fuel::default() };
+    for sheet in ["& & &, &&& {color:red;".repeat(5000), format!("{} {{color:red}}", ":has(*".repeat(5000))] {
+        assert!(render(&format!("a<style>{sheet}</style><p><b>b"), &fuel()).text.len() <= 4);
+    }
 }

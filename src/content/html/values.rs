@@ -99,6 +99,8 @@ pub fn color(value: &str) -> Option<Color> {
     match value {
         "windowtext" | "canvastext" => Some(BLACK),
         "window" | "canvas" | "field" => Some(WHITE),
+        _ if value.len() > 200 => None,
+        _ if value.starts_with("light-dark(") => color(words(function(value)?.1).next()?),
         _ => csscolorparser::parse(value).ok().map(|color| color.clamp().to_array()),
     }
 }

@@ -26,7 +26,7 @@ const TO: &str = "to|cc|bcc|reply-to|an|kopie|à|a|pour|copie à|para|aan|till|t
 const SUBJECT: &str = "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|temat|předmět|тема|aihe|\
     tárgy|konu|subiect|θέμα|chủ đề|subjek|perihal|נושא|الموضوع|เรื่อง|主题|主旨|件名|제목";
 
-const ORIGINALS: &str = "original message|original mail|original email|reply message|replied message|ursprüngliche nachricht|\
+const ORIGINALS: &str = "original|original message|original mail|original email|reply message|replied message|ursprüngliche nachricht|\
     original-nachricht|originalnachricht|message d'origine|message d’origine|message original|mail original|mensaje original|\
     mensagem original|messaggio originale|oorspronkelijk bericht|origineel bericht|oprindelig meddelelse|oprindelig besked|\
     opprinnelig melding|ursprungligt meddelande|originalmeddelande|alkuperäinen viesti|oryginalna wiadomość|\
@@ -37,7 +37,7 @@ const FORWARDS: &str = "forwarded|weitergeleitet|transféré|réexpédié|reenvi
     vidarebefordrat|videresendt|przekazana|пересылаемое|перенаправленное|转发|転送|전달";
 
 /// Words of a sentence, which no mail program puts in an attribution.
-const PROSE: &str = "we|our|my|you|your|ich|wir|nous|notre|nuestro";
+const PROSE: &str = "we|our|my|you|your|the|their|ich|wir|nous|notre|nuestro";
 
 /// No attribution or header line is longer.
 const LINE_BYTES: usize = 600;
@@ -79,8 +79,13 @@ pub fn find(lines: &[Line]) -> Vec<Heading> {
         let above = lines[floor..heading.lines.start].last().map(|line| line.text).filter(|text| text.len() < 80);
         let is_label = |text: &str| text.starts_with('-') || text.ends_with(':');
         heading.is_forward = above.is_some_and(|text| is_label(text) && mentions(&text.to_lowercase(), FORWARDS));
-        if heading.own_bytes == 0 && above.is_some_and(is_rule) {
-            heading.lines.start -= 1;
+        // A rule belongs to the heading, and so do the To and Subject that Yandex puts between the two.
+        let is_field = |at: &usize| matches!(kinds[*at], Some(Field::To | Field::Subject));
+        let top = (floor..heading.lines.start).rev().take(4).find(|at| !is_field(at));
+        if let Some(rule) =
+            top.filter(|top| heading.own_bytes == 0 && lines[*top].text.len() < 80 && is_rule(lines[*top].text))
+        {
+            heading.lines.start = rule;
         }
         headings.push(heading);
     }
@@ -91,7 +96,8 @@ pub fn find(lines: &[Line]) -> Vec<Heading> {
 pub fn earlier_comments(lines: &[Line]) -> Option<usize> {
     let is_stamp = |text: &str| {
         text.len() < 100
-            && text.rsplit_once(", ").is_some_and(|(date, time)| {
+            && text.rsplit_once(',').is_some_and(|(date, time)| {
+                let time = time.strip_prefix(' ').unwrap_or_default();
                 time.starts_with(|c: char| c.is_ascii_digit()) && time.len() < 20 && has_time(time) && has_year(date)
             })
     };
@@ -115,8 +121,9 @@ fn is_title(text: &str) -> bool {
 
 /// The label of `*From:* x`.
 fn field(text: &str) -> Option<&str> {
-    let (label, value) =
-        text[..text.floor_char_boundary(40)].split_once([':', '：']).map(|(label, _)| text.split_at(label.len()))?;
+    let start = &text[..text.floor_char_boundary(40)];
+    let colon = if start.is_ascii() { memchr::memchr(b':', start.as_bytes()) } else { start.find([':', '：']) };
+    let (label, value) = text.split_at(colon?);
     let label = label.trim_matches(|c: char| c == '*' || c.is_whitespace());
     (!label.is_empty() && !label.contains(['<', '[', '@']) && !value.starts_with("://")).then_some(label)
 }

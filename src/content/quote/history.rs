@@ -6,7 +6,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::Line;
-use crate::content::words;
+use crate::content::words::{self, Hasher};
 
 /// Past this many words, earlier mail is not searched, and its quotes stay.
 const WORDS: usize = 500_000;
@@ -15,6 +15,17 @@ const CANDIDATES: usize = 16;
 const LOOKAHEAD: usize = 64;
 /// A line of this many words is not repeated by chance.
 const DISTINCT: usize = 4;
+/// The most words that a greeting has.
+const GREETING: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    Nowhere,
+    /// Greetings, signatures and disclaimers are also found under the heading of mail that is new.
+    Somewhere,
+    /// At the first words of a message after its greeting, so it is that message that is quoted.
+    AtOpening,
+}
 
 pub struct History {
     words: Vec<u64>,
@@ -22,8 +33,10 @@ pub struct History {
     starts_line: Vec<bool>,
     /// The places of the words that a `--` line stands before, in order.
     signatures: Vec<usize>,
+    /// The place in each message of the word after the longest greeting, in order.
+    openings: Vec<usize>,
     /// The last place of each pair of words, and of each word that starts a line, paired with 0.
-    last: HashMap<(u64, u64), usize>,
+    last: HashMap<(u64, u64), usize, Hasher>,
     /// For each place, the previous one of the same pair and of the same line start.
     earlier: Vec<[Option<u32>; 2]>,
 }
@@ -44,26 +57,31 @@ fn line_words(text: &str) -> impl Iterator<Item = u64> {
 impl History {
     /// `None` if nothing is known.
     pub fn new(texts: &[Arc<str>]) -> Option<Self> {
-        let (mut words, mut starts_line, mut signatures) = (Vec::new(), Vec::new(), Vec::new());
-        for line in texts.iter().flat_map(|text| text.lines()) {
-            let start = words.len();
-            if line.trim_matches(['>', ' ']) == "--" && signatures.last() != Some(&start) {
-                signatures.push(start);
+        let (mut words, mut starts_line, mut signatures, mut openings) = (vec![], vec![], vec![], vec![]);
+        for text in texts {
+            let first = words.len();
+            for line in text.lines() {
+                let start = words.len();
+                if line.trim_matches(['>', ' ']) == "--" && signatures.last() != Some(&start) {
+                    signatures.push(start);
+                }
+                words.extend(line_words(line).take(WORDS - start));
+                starts_line.extend((start..words.len()).map(|at| at == start));
             }
-            words.extend(line_words(line).take(WORDS - start));
-            starts_line.extend((start..words.len()).map(|at| at == start));
+            openings.extend((first..words.len()).take(GREETING + 1).next_back());
         }
         starts_line.push(true);
-        let (mut last, mut earlier) = (HashMap::with_capacity(words.len()), Vec::with_capacity(words.len()));
+        let mut last = HashMap::with_capacity_and_hasher(words.len(), Hasher::default());
+        let mut earlier = Vec::with_capacity(words.len());
         for (at, word) in words.iter().enumerate() {
             let seconds = [words.get(at + 1).copied(), starts_line[at].then_some(0)];
             earlier.push(seconds.map(|second| u32::try_from(last.insert((*word, second?), at)?).ok()));
         }
-        (!texts.is_empty()).then_some(Self { words, starts_line, signatures, last, earlier })
+        (!texts.is_empty()).then_some(Self { words, starts_line, signatures, openings, last, earlier })
     }
 
-    /// For each of `lines`, whether it is old. Only those that `is_quoted` can be.
-    pub(super) fn recognise(&self, lines: &[Line], is_quoted: &[bool]) -> Vec<bool> {
+    /// For each of `lines`, where it is found. Only those that `is_quoted` are looked for.
+    pub(super) fn recognise(&self, lines: &[Line], is_quoted: &[bool]) -> Vec<Found> {
         let mut quote = Vec::new();
         let mut spans = Vec::with_capacity(lines.len());
         for (line, is_quoted) in lines.iter().zip(is_quoted) {
@@ -74,22 +92,28 @@ impl History {
             spans.push(start..quote.len());
         }
         let mut cursor = None;
-        let mut is_old = vec![false; lines.len()];
+        let mut found = vec![Found::Nowhere; lines.len()];
         for (index, span) in spans.iter().enumerate().filter(|(index, _)| is_quoted[*index]) {
             if span.is_empty() {
                 // A rule is old, and so is `--` where it stood before; a lone dash or question mark may be an answer.
                 let text = lines[index].text;
-                is_old[index] = text.chars().nth(2).is_some() && line_words(text).next().is_none()
-                    || text == "--" && cursor.is_some_and(|at| self.signatures.binary_search(&at).is_ok());
+                if text.chars().nth(2).is_some() && line_words(text).next().is_none()
+                    || text == "--" && cursor.is_some_and(|at| self.signatures.binary_search(&at).is_ok())
+                {
+                    found[index] = Found::Somewhere;
+                }
                 continue;
             }
             let opens_quote = index == 0 || !is_quoted[index - 1];
             let next_length = spans[index + 1..].iter().take(4).map(ExactSizeIterator::len).find(|length| *length > 0);
             if let Some(at) = self.place(&quote[span.start..], span.len(), next_length, cursor, opens_quote) {
-                (is_old[index], cursor) = (true, Some(at + span.len()));
+                cursor = Some(at + span.len());
+                let opening = self.openings.get(self.openings.partition_point(|opening| *opening < at));
+                let is_opening = opening.is_some_and(|opening| *opening < at + span.len());
+                found[index] = if is_opening { Found::AtOpening } else { Found::Somewhere };
             }
         }
-        is_old
+        found
     }
 
     /// Where the line that is the first `length` words of `quote` stands in the history.

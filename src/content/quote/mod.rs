@@ -5,10 +5,13 @@ mod history;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 pub use history::History;
 
 use super::words::{is_one_of, mentions_whole};
 use heading::Heading;
+use history::Found;
 
 /// Lines past this many stay as they are.
 const LINES: usize = 200_000;
@@ -41,12 +44,12 @@ enum Role {
 }
 
 /// `text` without the mail that it quotes. `marks_cite` says that a `>` needs no heading to mean a quote.
-pub fn new_text<'a>(text: &str, marks_cite: bool, history: &dyn Fn() -> Option<&'a History>) -> String {
+pub fn new_text<'a, 'b>(text: &'a str, marks_cite: bool, history: &dyn Fn() -> Option<&'b History>) -> Cow<'a, str> {
     let (lines, rest) = split(text);
     let headings = heading::find(&lines);
     let comments = heading::earlier_comments(&lines);
     if headings.is_empty() && comments.is_none() && lines.iter().all(|line| line.depth == 0) {
-        return text.to_owned();
+        return text.into();
     }
     let history = history();
     let mut roles = match history {
@@ -55,7 +58,7 @@ pub fn new_text<'a>(text: &str, marks_cite: bool, history: &dyn Fn() -> Option<&
     };
     let has_own_start = |heading: &Heading| heading.own_bytes > 0;
     if history.is_none() && !roles.contains(&Role::New) && !headings.iter().any(has_own_start) {
-        return text.to_owned();
+        return text.into();
     }
     keep_questions(&lines, &mut roles);
     let mut own_starts = headings.iter().filter(|heading| has_own_start(heading)).peekable();
@@ -80,7 +83,7 @@ pub fn new_text<'a>(text: &str, marks_cite: bool, history: &dyn Fn() -> Option<&
     if !rest.is_empty() {
         new.extend(["\n", rest]);
     }
-    new
+    new.into()
 }
 
 /// The lines, and the text that is past the limit.
@@ -90,9 +93,13 @@ fn split(mut rest: &str) -> (Vec<Line<'_>>, &str) {
         let whole;
         (whole, rest) = rest.split_once('\n').unwrap_or((rest, ""));
         let text = whole.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
-        // Arrows at both ends frame a line, and do not quote it.
-        let marks = if text.trim_end().ends_with(">>>") { "" } else { &whole[..whole.len() - text.len()] };
-        let depth = marks.matches('>').count();
+        // Arrows at both ends frame a line, and an mbox escapes `From ` (RFC 4155). Neither quotes.
+        let is_framed = [">>>", "<<"].iter().any(|end| text.trim_end().ends_with(end));
+        let is_escaped = whole.starts_with(">From ")
+            && lines.last().is_none_or(|above: &Line| above.depth == 0)
+            && !rest.starts_with('>');
+        let marks = if is_framed || is_escaped { "" } else { &whole[..whole.len() - text.len()] };
+        let depth = marks.bytes().filter(|byte| *byte == b'>').count();
         if !text.is_empty() {
             lines.push(Line { whole: whole.trim_end(), text: text.trim_end(), depth, after_blank });
         }
@@ -114,13 +121,20 @@ fn by_history(lines: &[Line], headings: &[Heading], comments: Option<usize>, his
     for heading in headings {
         is_quoted[heading.lines.clone()].fill(false);
     }
-    let is_old = history.recognise(lines, &is_quoted);
-    let mut roles: Vec<_> = is_old.into_iter().map(|is_old| if is_old { Role::Old } else { Role::New }).collect();
+    let found = history.recognise(lines, &is_quoted);
+    let mut roles: Vec<_> =
+        found.iter().map(|found| if *found == Found::Nowhere { Role::New } else { Role::Old }).collect();
     // A heading goes with what it heads: above mail that is new to us, it says who wrote that.
     let (mut end, mut next_goes) = (lines.len(), true);
     for heading in headings.iter().rev() {
         let below = &roles[heading.lines.end..end];
-        next_goes = below.contains(&Role::Old) || below.is_empty() && next_goes;
+        // New mail has old lines only at its two ends. Answers in ours lie between them.
+        let is_answered = below.windows(2).filter(|pair| *pair == [Role::Old, Role::New]).nth(1).is_some();
+        let is_known = !is_unmarked(lines, heading)
+            || !below.contains(&Role::New)
+            || is_answered
+            || found[heading.lines.end..end].contains(&Found::AtOpening);
+        next_goes = below.contains(&Role::Old) && is_known || below.is_empty() && next_goes;
         if next_goes {
             roles[heading.lines.clone()].fill(Role::Heading);
         }

@@ -8,7 +8,7 @@ const GMAIL: &str = "On Mon, 4 Jan 2027 at 09:00, Procurement <\nagent@agents.ex
 
 fn new(text: &str, earlier: &[&str]) -> String {
     let history = History::new(&earlier.iter().map(|text| (*text).into()).collect::<Vec<_>>());
-    new_text(text, true, &|| history.as_ref())
+    new_text(text, true, &|| history.as_ref()).into_owned()
 }
 
 fn marked(text: &str) -> String {
@@ -73,6 +73,8 @@ fn headings_are_known_by_their_shape_in_any_language() {
         "Saatja: Procurement <agent@agents.example>\nSaadetud: 4. jaanuar 2027 09:00\nAdressaat: Sales\nTeema: Review",
         ">>> Procurement <agent@agents.example> 1/4/2027 9:00 AM >>>",
         "Procurement <agent@agents.example> 於 2027年1月4日 週一 上午9:00寫道：",
+        "----------------\nКому: sales@vendor.example;\nТема: Запрос;\n04.01.2027, 09:00, \"Закупки\" <agent@agents.example>:",
+        "------------------ Original ------------------",
         "------------------ 原始邮件 ------------------",
         "في الاثنين، ٤ يناير ٢٠٢٧ في ٩:٠٠ ص تمت كتابة ما يلي بواسطة Procurement <agent@agents.example>:",
     ] {
@@ -93,6 +95,9 @@ fn new_text_that_resembles_a_quote_stays() {
         "Invoices look like this:\nFrom: billing@vendor.example\nTo: ap@agents.example\nSubject: Invoice 1",
         "Hello,\nOn 4 January 2027 at 10:00 our engineer wrote:\nIt works.",
         "Hello,\nAs I wrote to ap@agents.example on 4 January 2027, these are the prices:\nTen each.",
+        "Hello,\nOn 4 January 2027 at 10:15 the carrier wrote:\nIt is late.",
+        "Thank you.\n>>> We are closed on Friday <<<",
+        "Thank you.\n>From Monday we are closed.",
         "Free slots\nJan 5, 2027, 10:00 UTC\nJan 6, 2027, 10:00 UTC\nThank you,",
     ] {
         assert_eq!(new(text, &[]), text);
@@ -143,4 +148,19 @@ fn a_choice_made_by_striking_out_or_by_a_mark_is_an_answer() {
 fn a_helpdesks_earlier_comments_go_when_the_session_has_them() {
     let latest = "Sales\nJan 5, 2027, 10:00 UTC\nTen each.\nProcurement\nJan 4, 2027, 09:00 UTC";
     assert_eq!(new(&format!("{latest}\n{SENT}"), &[SENT]), latest);
+}
+
+#[test]
+fn a_heading_stays_above_new_mail_that_shares_only_a_greeting_and_a_signature() {
+    let earlier = "Hello,\nI will ask the warehouse about it.\nVendor Ltd, registered in England";
+    let passed_on = "From: Warehouse <stock@vendor.example>\nSent: 5 January 2027 10:00\nSubject: Stock";
+    let text = format!("See this.\n\n{passed_on}\n\nHello,\nNone left.\nVendor Ltd, registered in England");
+    assert_eq!(new(&text, &[earlier, SENT]), format!("See this.\n\n{passed_on}\n\nNone left."));
+    let warned = format!("Will do.\n\n{OUTLOOK}\nExternal sender\n{SENT}");
+    assert_eq!(new(&warned, &[earlier, SENT]), "Will do.\n\nExternal sender");
+}
+
+#[test]
+fn a_currency_changed_inside_the_quote_is_an_answer() {
+    assert!(new(&format!("{OUTLOOK}\nThe price is €40 a seat"), &["The price is $40 a seat"]).ends_with("€40 a seat"));
 }
