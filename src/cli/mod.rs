@@ -19,6 +19,7 @@ mod replay;
 mod report;
 mod review;
 mod save;
+mod saved;
 mod scan;
 mod send;
 mod serve;

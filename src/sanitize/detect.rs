@@ -70,6 +70,9 @@ impl Pattern {
             Start::Anchor => Some(anchor),
             Start::Word => (word.take(1).count() == 0).then_some(anchor),
             Start::Before => Some(anchor - word.take(40).count()),
+            Start::Token => {
+                Some(anchor - text[..anchor].iter().rev().take(80).take_while(|byte| byte.is_ascii_graphic()).count())
+            }
         }
     }
 

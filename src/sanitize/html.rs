@@ -89,19 +89,17 @@ pub fn split(html: &str) -> Split {
 
 /// Runs of white space become one space, as in a browser, though a line break stays one.
 fn add_text(view: &mut View, html: &str, range: Range<usize>) {
-    let bytes = html.as_bytes();
-    let (mut copied, mut at) = (range.start, range.start);
-    while at < range.end {
-        let spaces = bytes[at..range.end].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-        let follows_space = at == range.start && view.text.ends_with([' ', '\t', '\n']);
-        if spaces > 1 || spaces == 1 && follows_space {
-            view.copy(html, copied..at);
-            if !follows_space {
-                view.replace(at..at + spaces, if bytes[at..at + spaces].contains(&b'\n') { "\n" } else { " " });
-            }
-            copied = at + spaces;
-        }
-        at += spaces.max(1);
+    let bytes = &html.as_bytes()[..range.end];
+    let spaces_at = |at: usize| bytes[at..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+    let mut copied = range.start + if view.text.ends_with([' ', '\t', '\n']) { spaces_at(range.start) } else { 0 };
+    // One comparison rules out nearly every pair, where testing each byte would stall at each word's end.
+    let is_run =
+        |[one, next]: &[u8; 2]| one.max(next) <= &b' ' && one.is_ascii_whitespace() && next.is_ascii_whitespace();
+    while let Some(skipped) = bytes[copied..].array_windows().position(is_run) {
+        let run = copied + skipped..copied + skipped + spaces_at(copied + skipped);
+        view.copy(html, copied..run.start);
+        copied = run.end;
+        view.replace(run.clone(), if bytes[run].contains(&b'\n') { "\n" } else { " " });
     }
     view.copy(html, copied..range.end);
 }

@@ -1,10 +1,10 @@
 //! Secrets made of digits. Each finder looks at a bounded stretch from one run of digits.
 
-use std::{net::Ipv4Addr, ops::Range, sync::LazyLock};
+use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::Regex;
 
-use super::context::{head, is_one_of, tail, words_before};
+use super::context::{head, is_one_of, mentions, tail, words_before};
 
 pub struct Number {
     pub range: Range<usize>,
@@ -14,7 +14,7 @@ pub struct Number {
 
 pub type Finder = fn(&str, Range<usize>) -> Option<Number>;
 
-fn digits(text: &str) -> usize {
+pub fn digits(text: &str) -> usize {
     text.bytes().take(20).take_while(u8::is_ascii_digit).count()
 }
 
@@ -40,34 +40,69 @@ fn is_inside_word(before: &str, after: &str) -> bool {
     touching.into_iter().flatten().any(is_code) || follows_decimal_point(before)
 }
 
-fn follows_decimal_point(before: &str) -> bool {
+pub fn follows_decimal_point(before: &str) -> bool {
     before.strip_suffix('.').is_some_and(|rest| rest.ends_with(|c: char| c.is_ascii_digit()))
 }
 
-/// Whether the same separator leads on to another group of at least `shortest` digits, on either side.
-fn is_inside_row(before: &str, after: &str, separator: &str, shortest: usize) -> bool {
+/// Whether the same separator leads on to another group with one of these `lengths`, on either side.
+fn is_inside_row(before: &str, after: &str, separator: &str, lengths: Range<usize>) -> bool {
     let is_break = |c: char| !c.is_ascii_alphanumeric();
     let previous = tail(before, 24).strip_suffix(separator).and_then(|rest| rest.rsplit(is_break).next());
     let following = head(after, 24).strip_prefix(separator).and_then(|rest| rest.split(is_break).next());
-    [previous, following].into_iter().flatten().any(|word| word.len() >= shortest && digits(word) == word.len())
+    [previous, following].into_iter().flatten().any(|word| lengths.contains(&word.len()) && digits(word) == word.len())
+}
+
+/// Whether a word names a number that is nobody's secret, such as an order's or a telephone's.
+pub fn is_label(word: &str) -> bool {
+    const LABELS: &str = "ticket case order tracking part sku serial model imei po rma awb isbn invoice ref reference \
+        confirmation conf transaction item shipment quote quotation claim catalog catalogue room waybill fedex ups usps dhl \
+        article art drawing lot batch contract rfq rfp tender barcode ean gtin gln duns vat siret \
+        auftrag bestellung rechnung angebot artikel commande facture devis pedido factura ordine fattura \
+        phone tel fax call mobile mob cell telephone telefon tfn tlf whatsapp";
+    // German, Dutch and the Nordic languages make one word of a thing and its number.
+    let is_compound = word.len() > 6
+        && (word.ends_with("nummer") || word.ends_with("nr"))
+        && !mentions(word, &["kart", "kaart", "kort", "konto", "person", "sozial", "versicherung", "steuer"]);
+    is_one_of(word.strip_suffix('s').filter(|one| is_one_of(one, LABELS)).unwrap_or(word), LABELS) || is_compound
+}
+
+/// What stands before the list that a number `length` bytes long is in, such as `items ` in `items A, B and C`.
+fn before_list(mut before: &str, length: usize) -> &str {
+    for _ in 0..8 {
+        let Some(listed) = [", and ", ", ", " and ", " or "].iter().find_map(|joint| before.strip_suffix(joint)) else {
+            break;
+        };
+        let member = tail(listed, length);
+        if !member.bytes().all(|byte| byte.is_ascii_digit() || b" -.".contains(&byte)) {
+            break;
+        }
+        before = &listed[..listed.len() - member.len()];
+    }
+    before
 }
 
 /// Whether the words just before a number say that it is an order, a ticket or the like.
-fn is_labelled_otherwise(before: &str) -> bool {
-    const LABELS: &str = "ticket case order tracking part sku serial model phone tel fax call mobile imei po rma awb \
-        isbn invoice ref reference confirmation conf transaction item shipment quote claim catalog catalogue room \
-        waybill fedex ups usps dhl";
-    let mut words = words_before(before, 40).skip_while(|word| is_one_of(word, "is was")).peekable();
-    let is_shortened = before.ends_with(". ") && words.peek().is_some_and(|word| is_one_of(word, "no nr tel ref"));
+fn is_labelled_otherwise(text: &str, range: &Range<usize>) -> bool {
+    // These name a number only with a word such as "number". A person's number may well be an SSN.
+    const OWNERS: &str = "policy vendor supplier project job product material delivery offer agreement";
+    let before = before_list(&text[..range.start], range.len());
+    // In `Order 44812: …`, the label has had its number.
+    let since_label = tail(before, 40).rsplit(char::is_alphabetic).next().unwrap_or_default();
+    if since_label.bytes().filter(u8::is_ascii_digit).count() > 3 {
+        return false;
+    }
+    let mut words = words_before(before, 40).skip_while(|word| is_one_of(word, "is was are office direct")).peekable();
+    let is_shortened =
+        before.ends_with(". ") && words.peek().is_some_and(|word| is_one_of(word, "no nr tel ref art mob"));
     let is_numbered = words.next_if(|word| is_one_of(word, "number numbers no nr num id ids code")).is_some();
     let is_numbered = is_numbered || tail(before, 3).contains('#');
     let follows_directly = before.ends_with([' ', '#', ':', '\t']) && !tail(before, 3).contains(['.', ',', '\n'])
         || is_shortened
         || is_numbered && before.ends_with(['=', ' ']);
-    let is_label = words.next().is_some_and(|word| is_one_of(word, LABELS) || is_numbered && is_one_of(word, "policy"));
+    let is_labelled = words.next().is_some_and(|word| is_label(word) || is_numbered && is_one_of(word, OWNERS));
     // "For your reference:" and "to pay for the order:" do not say what comes next.
     let is_purpose = !is_numbered && before.ends_with(": ") && words.take(2).any(|word| is_one_of(word, "for"));
-    follows_directly && is_label && !is_purpose || before.ends_with("P/N ") || before.ends_with("P/N: ")
+    follows_directly && is_labelled && !is_purpose || before.ends_with("P/N ") || before.ends_with("P/N: ")
 }
 
 /// Whether a name is near a value, or in the heading row if the value is a cell of a table.
@@ -88,7 +123,7 @@ fn names(words: &str, phrase: &str) -> Regex {
 static SSN_NAMES: LazyLock<Regex> =
     LazyLock::new(|| names("ssns?|itin|taxpayer", r"soc(?:ial|\.)?[ _]?sec|social(?: is|:| #)|\bss(?: ?#|:)"));
 static CARD_NAMES: LazyLock<Regex> = LazyLock::new(|| {
-    names("cards?|cc|visa|amex|diners|maestro|cvv|cvc", "(?:credit|master)card|cardnumber|unionpay|kreditkarte")
+    names("cards?|cc|visa|amex|diners|maestro|cvv|cvc|exp", "(?:credit|master)card|cardnumber|unionpay|kreditkarte")
 });
 
 fn digits_of(text: &str) -> impl Iterator<Item = u8> {
@@ -115,6 +150,14 @@ pub fn is_card(written: &str) -> bool {
     issuer(&number).is_some() && passes_luhn(&number)
 }
 
+/// Whether three numbers in a row are a quantity, a price and their total, or have a unit.
+fn are_figures(written: &str, after: &str) -> bool {
+    let numbers: Vec<u32> = written.split(' ').flat_map(str::parse).collect();
+    let unit = head(after, 8).trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    let [count, price, total] = numbers[..] else { return false };
+    count * price == total || is_one_of(unit, "mm cm kg pcs units eur usd gbp chf sek")
+}
+
 pub fn ssn(text: &str, first: Range<usize>) -> Option<Number> {
     let (end, separator) = match first.len() {
         9 => (first.end, ""),
@@ -137,16 +180,17 @@ pub fn ssn(text: &str, first: Range<usize>) -> Option<Number> {
     let is_plainly_grouped = match separator {
         "" => false,
         " " | "." | "_" | "+" => text[range.clone()].matches(separator).count() == 2,
-        _ => separator.contains('-'),
+        _ => separator.contains('-') && (is_named || text[range.clone()].matches('-').count() >= 2),
     };
     let is_ssn = !is_inside_word(before, after)
         && if is_named {
-            is_plainly_grouped || !is_labelled_otherwise(before)
+            is_plainly_grouped || !is_labelled_otherwise(text, &range)
         } else {
             is_plainly_grouped
                 && !is_part_number
-                && !is_inside_row(before, after, separator, 1)
-                && !is_labelled_otherwise(before)
+                && !are_figures(&text[range.clone()], after)
+                && !is_inside_row(before, after, separator, 1..25)
+                && !is_labelled_otherwise(text, &range)
         };
     is_ssn.then_some(Number { range, is_named })
 }
@@ -210,13 +254,16 @@ pub fn card(text: &str, first: Range<usize>) -> Option<Number> {
         let is_group = |group: &Range<usize>| text.get(group.start..).is_some_and(|rest| digits(rest) == group.len());
         let is_listed =
             previous.into_iter().chain(following).filter(is_group).any(|group| card_at(text, group).is_some());
-        second.is_some_and(|second| is_inside_row(before, after, &text[first.end..second.start], 4)) && !is_listed
+        second.is_some_and(|second| is_inside_row(before, after, &text[first.end..second.start], 4..5)) && !is_listed
     };
-    // Help desks number their pages with fourteen digits.
-    let is_link_id = range == first && (before.ends_with('/') && first.len() == 14 || before.ends_with("id="));
+    // Sites number their pages and posts, and one such number in ten passes Luhn.
+    let link = tail(before, 200).rsplit([' ', '\n', '"', '<']).next().unwrap_or_default();
+    let is_page = link.contains("://") && link.ends_with('/') && !mentions(link, &["pay", "card", "checkout"]);
+    let is_link_id = range == first && (is_page || before.ends_with("id="));
     let is_card = !is_inside_word(before, after)
         && (is_named && is_common
-            || (is_named || is_common && !is_link_id && !is_part_of_longer_number()) && !is_labelled_otherwise(before));
+            || (is_named || is_common && !is_link_id && !is_part_of_longer_number())
+                && !is_labelled_otherwise(text, &range));
     is_card.then_some(Number { range, is_named })
 }
 
@@ -252,63 +299,4 @@ pub fn iban(text: &str, first: Range<usize>) -> Option<Number> {
     let is_mostly_digits = places.iter().filter(|(_, byte)| byte.is_ascii_digit()).count() * 2 >= length;
     let is_iban = remainder == 1 && is_mostly_digits && !bytes.get(end).is_some_and(u8::is_ascii_alphanumeric);
     is_iban.then_some(Number { range: start..end, is_named: false })
-}
-
-pub fn private_ip(text: &str, first: Range<usize>) -> Option<Number> {
-    if !matches!(text.as_bytes()[first.start..], [b'1', b'0', b'.', ..] | [b'1', _, _, b'.', ..]) {
-        return None;
-    }
-    let length = text[first.start..].bytes().take(20).take_while(|byte| matches!(byte, b'0'..=b'9' | b'.')).count();
-    let written = text[first.start..first.start + length].trim_end_matches('.');
-    let address: Ipv4Addr = written.parse().ok()?;
-    let range = first.start..first.start + written.len();
-    let (before, after) = (&text[..range.start], &text[range.end..]);
-    // RFC 1918, and the shared space of RFC 6598 that overlay networks use.
-    let is_private = address.is_private() || matches!(address.octets(), [100, 64..=127, ..]);
-    let is_whole_range = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"]
-        .iter()
-        .any(|name| text[range.start..].starts_with(name));
-    // Few products reach version 172.
-    let may_be_version =
-        written.starts_with("10.") || words_before(before, 10).take(1).any(|word| is_one_of(word, "v version"));
-    let is_version = may_be_version && is_version(before, after);
-    (is_private && !is_whole_range && !follows_decimal_point(before) && !is_version)
-        .then_some(Number { range, is_named: false })
-}
-
-/// Whether `10.2.0.4` is a version or a section. The nearest telling word decides.
-fn is_version(before: &str, after: &str) -> bool {
-    const NETWORK: &str = "ip ips address addr host server gateway dns subnet at on ssh ping http https vpn \
-        proxy node db database deploy deployed connect connects hosted reach reachable endpoint machine box vm instance cluster \
-        router firewall bastion";
-    const VERSION: &str = "v ver version versions release released firmware rev revision hotfix upgraded upgrading \
-        downgraded sdk driver section sections clause chapter paragraph requirement article appendix \
-        schedule annex exhibit";
-    // These also stand before an address, though not right before it.
-    const ADJACENT: &str = "build patch control oracle windows macos ios websphere weblogic java chrome firefox acrobat install installed item dss";
-    let sentence = tail(before, 80).rsplit([';', '!', '?']).next().unwrap_or_default();
-    let sentence = sentence.rsplit_once(". ").filter(|(_, rest)| !rest.is_empty()).map_or(sentence, |(_, rest)| rest);
-    let words: Vec<_> = words_before(sentence, 80).take(4).collect();
-    let nearest = words.iter().find(|word| is_one_of(word, NETWORK) || is_one_of(word, VERSION));
-    let is_introduced = match words[..] {
-        ["to" | "from", verb, ..] if is_one_of(verb, "update updated upgrade downgrade") => true,
-        ["in", verb, ..] if is_one_of(verb, "fixed resolved introduced") => true,
-        ["number", word, ..] | [word, ..] if is_one_of(word, ADJACENT) => true,
-        _ => {
-            nearest.is_some_and(|word| is_one_of(word, VERSION))
-                || sentence.trim_end().ends_with('§')
-                || sentence.ends_with("==")
-        }
-    };
-    let is_user_agent = before.ends_with('/') && words.first().is_some_and(|name| name.starts_with(char::is_uppercase));
-    let next = head(after, 12).trim_start_matches([' ', '-']).split(|c: char| !c.is_ascii_alphabetic()).next();
-    let is_package =
-        [".zip", ".jar", ".exe", ".msi", ".tar", ".dmg", ".rpm", ".deb"].iter().any(|e| after.starts_with(e));
-    let has_port = after.strip_prefix([':', '/']).is_some_and(|rest| digits(rest) > 0);
-    !has_port
-        && (is_introduced
-            || is_user_agent
-            || is_package
-            || nearest.is_none()
-                && next.is_some_and(|word| is_one_of(word, "release build beta alpha rc snapshot lts")))
 }

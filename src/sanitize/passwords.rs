@@ -2,6 +2,7 @@
 
 use super::{
     context::{head, is_one_of, mentions, tail, words_before},
+    numbers::is_label,
     secrets::{Seen, is_in_query, is_mailbox, is_mixed, is_placeholder},
 };
 
@@ -31,7 +32,7 @@ pub fn looks_chosen(value: &str) -> bool {
     let is_standard = value.split(['-', '/']).any(|word| {
         is_one_of(
             word,
-            "sha sha1 sha256 sha512 aes aes256 argon2 argon2id pbkdf2 md5 2fa 1password oauth2 fido2 base64",
+            "sha sha1 sha256 sha512 aes aes256 argon2 argon2id pbkdf2 md5 2fa 1password oauth2 fido2 base64 iso27001 soc2 nist800",
         )
     });
     let has_digit = value.contains(|c: char| c.is_ascii_digit());
@@ -42,7 +43,9 @@ pub fn looks_chosen(value: &str) -> bool {
 }
 
 fn is_inflected(word: &str) -> bool {
-    "ed ing ly tion sion ment able ity ance ive ers ees ies".split(' ').any(|suffix| word.ends_with(suffix))
+    "ed ing ly tion sion ment able ity ance ive ers ees ies ial ical ous ful less"
+        .split(' ')
+        .any(|suffix| word.ends_with(suffix))
 }
 
 /// Words with no grammar between them.
@@ -56,24 +59,17 @@ fn bare(value: &str) -> &str {
 }
 
 /// An invitation's code is meant for whoever gets it.
-fn is_meeting_code(seen: &Seen) -> bool {
-    const ACCOUNTS: &str = "admin root database db server vpn ssh sftp account portal login user";
-    const INVITATIONS: [&str; 11] = [
-        "webinar pass",
-        "zoom link",
-        "meeting id",
-        "meeting number",
-        "meeting pass",
-        "webinar id",
-        "zoom.us",
-        "zoomgov.com",
-        "webex",
-        "dial-in",
-        "conference call",
+pub fn is_meeting_code(seen: &Seen) -> bool {
+    const ACCOUNTS: &str = "admin root database db server vpn ssh sftp account portal login user client";
+    #[rustfmt::skip]
+    const INVITATIONS: &[&str] = &[
+        "meeting id", "meeting-id", "meeting number", "meeting pass", "webinar id", "webinar pass", "dial-in", "conference call",
+        "zoom link", "zoom.us", "zoomgov.com", "webex", "besprechungs-id", "vergadering-id", "id de la réunion", "id de réunion",
+        "id de reunión", "id da reunião", "id riunione",
     ];
     let is_join_link = is_in_query(seen) && tail(seen.before, 24).contains("/j/");
     let is_account = words_before(seen.before, 10).take(1).any(|word| is_one_of(word, ACCOUNTS));
-    is_join_link || !is_account && mentions(&[tail(seen.before, 200), seen.lead].concat(), &INVITATIONS)
+    is_join_link || !is_account && mentions(&[tail(seen.before, 200), seen.lead].concat(), INVITATIONS)
 }
 
 /// Whether a value without quotes is a call, a variable, the next setting or a style sheet's rule.
@@ -137,7 +133,10 @@ pub fn is_password(seen: &Seen) -> bool {
             return false;
         }
         let is_last_word = ends_line && value.len() >= 6 && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
-        let is_stated = operator.ends_with(" is") || seen.before.ends_with('<');
+        // A plain word can be told from prose only in English, and "a password is…" speaks of any.
+        let is_general = words_before(seen.before, 16).take(2).any(|word| word.eq_ignore_ascii_case("a"));
+        let is_stated =
+            operator.ends_with(" is") && operator.starts_with(['p', 'P']) && !is_general || seen.before.ends_with('<');
         return looks_chosen(value) && !is_date && !is_mailbox(value)
             || is_stated && !is_inflected(value) && (is_quoted || is_last_word);
     }
@@ -175,6 +174,29 @@ fn is_strong(value: &str) -> bool {
 pub fn is_strong_password(seen: &Seen) -> bool {
     let value = bare(seen.value);
     (tail(seen.before, 2) == "--" && looks_chosen(value) || is_strong(value)) && is_password(seen)
+}
+
+/// For a value that only shares a sentence with the word.
+pub fn is_password_nearby(seen: &Seen) -> bool {
+    let is_numbered = seen.value.split_once('#').is_some_and(|(word, _)| is_label(word));
+    // An exclamation may end in a product's name, and an address or a link goes on.
+    let is_exclaimed = seen.value.strip_suffix('!').is_some_and(|rest| rest.chars().all(char::is_alphanumeric))
+        && words_before(seen.lead, 16).next().is_some_and(|word| is_one_of(word, "for to in on of with and our the"));
+    let goes_on =
+        seen.after.strip_prefix(['.', '/', '-', '=']).is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+    is_mixed(seen.value)
+        && seen.value.starts_with(char::is_alphanumeric)
+        && is_strong(seen.value)
+        && !(is_numbered || is_exclaimed || goes_on || is_no_password(seen, seen.value))
+}
+
+/// In any language, `Password … : value` gives one, unless the words between are about something else.
+pub fn is_password_after_words(seen: &Seen) -> bool {
+    const OTHERS: &str =
+        "policy rule rules manager managers tool vault product hash hashing algorithm standard example";
+    is_mixed(seen.value)
+        && !words_before(seen.lead, 50).any(|word| is_one_of(word, OTHERS) || is_label(word))
+        && is_strong_password(seen)
 }
 
 /// For a place in a command or a program where nothing else can stand.

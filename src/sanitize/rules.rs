@@ -1,7 +1,7 @@
 //! Every built-in rule, as data.
 
 use super::{
-    numbers, passwords,
+    addresses, numbers, passwords,
     secrets::{self, Seen},
 };
 use crate::model::Action::{self, Block, Flag, Hold, Redact};
@@ -50,6 +50,8 @@ pub enum Start {
     Word,
     /// At the first of the letters and digits before the anchor.
     Before,
+    /// After the last white space before the anchor.
+    Token,
 }
 
 const fn shape(anchors: &'static str, start: Start, pattern: &'static str, is_valid: fn(&Seen) -> bool) -> Shape {
@@ -81,13 +83,14 @@ const fn number(name: &'static str, finder: numbers::Finder, shapes: &'static [S
 /// `NAME: value` in prose, shell, JSON, YAML, XML, Markdown, a query string or two table cells.
 /// A value without quotes ends at white space, or at one of `$ends`.
 macro_rules! assigned {
-    ($name:literal, $ends:literal) => {
+    ($name:expr, $ends:literal) => {
         concat!(
             "(?i:",
             $name,
             r")(?:[_ ]?\d|_(?i:prod|production|live|staging|stage|dev|test|old|new))?",
             r#"(?: (?i:for|to|of|on) [^\n:=]{1,48}?| ?\([^\n()]{1,24}\))??(?:["']\]?|\*\*?)?[ +]{0,24}"#,
-            r"(?::=|=>|->|[:=>\t|]|--?\s|\xE2\x86\x92|'s\b|\b(?i:is(?: now| still| currently)?|was|will be|(?:(?:is|was|has been) )?(?:(?:re)?set |changed )?to|ist|lautet|est|es)\b:?)",
+            r"(?::=|=>|->|[:=>\t|]|--?\s|(?u:[→是为為は]:?|[èé]:? )|'s\b",
+            r"|\b(?i:is(?: now| still| currently)?|was|will be|(?:(?:is|was|has been) )?(?:(?:re)?set |changed )?to|ist|lautet|est|es)\b(?: ?:)?)",
             r#"(?:\*\*?\s)?[\s+]{0,40}(?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|`([^`\n]{1,200})`|["'`]?([^\s"'`<](?:[^\s"<"#,
             $ends,
             r#"]*[^\s"'<"#,
@@ -97,7 +100,22 @@ macro_rules! assigned {
     };
 }
 
-use Start::{Anchor, Before, Word};
+/// "Password" in 18 languages. It is both a list of anchors and a pattern.
+macro_rules! password {
+    () => {
+        "password|passwd|passwort|passord|passphrase|pass phrase|pwd|pswd|kennwort|wachtwoord|lösenord|adgangskode|salasana|\
+        mot de passe|contraseña|contrasena|senha|hasło|haslo|heslo|jelszó|Şifre|şifre|Пароль|пароль|密码|密碼|パスワード|비밀번호"
+    };
+}
+
+/// A word with both a digit and a symbol in it, which prose hardly has.
+macro_rules! strong {
+    () => {
+        r"([\w!@#$%^&*]{0,32}(?:\d[A-Za-z]{0,16}[!@#$%^&*]|[!@#$%^&*][A-Za-z]{0,16}\d)[\w!@#$%^&*]{0,32})"
+    };
+}
+
+use Start::{Anchor, Before, Token, Word};
 
 #[rustfmt::skip]
 pub static RULES: &[Rule] = &[
@@ -112,8 +130,8 @@ pub static RULES: &[Rule] = &[
             |seen| numbers::is_card(seen.value)),
     ]),
     number("iban", numbers::iban, &[]),
-    number("private_ip", numbers::private_ip, &[
-        shape("fd", Word, r"(?i)fd[0-9a-f]{2}:[0-9a-f:]{1,34}[0-9a-f]\b", secrets::is_ipv6),
+    number("private_ip", addresses::private_ip, &[
+        shape("fd", Word, r"(?i)fd[0-9a-f]{2}:[0-9a-f:]{1,34}[0-9a-f]\b", addresses::is_private_ipv6),
         // The host names that EC2 makes from an address.
         shape("ip-1", Word, r"ip-((?:10-\d{1,3}|172-(?:1[6-9]|2\d|3[01])|192-168)-\d{1,3}-\d{1,3})\b", |_| true),
     ]),
@@ -134,18 +152,21 @@ pub static RULES: &[Rule] = &[
         token("age-secret-key-1", r"AGE-SECRET-KEY-1[0-9A-Z]{50,}"),
     ]),
     secret("password", &[
-        shape("passw|passphrase|pass phrase|pwd|pswd|kennwort|wachtwoord|senord|adgangskode|mot de passe|contrase|senha|Пароль|пароль|密码|パスワード", Anchor,
-            assigned!(r"(?:pass(?:word|wd|wort| ?phrase)|ps?wd|kennwort|wachtwoord|senord|adgangskode|mot de passe|contrase(?:n|\xC3\xB1)a|senha|(?u-i:Пароль|пароль|密码|パスワード))", ""),
-            passwords::is_password),
+        shape(password!(), Anchor, assigned!(concat!("(?u:", password!(), ")"), ""), passwords::is_password),
+        shape(password!(), Anchor, concat!("(?iu:", password!(), r#")[^\n.?!]{0,80}?[ "'`]"#, strong!()), passwords::is_password_nearby),
+        shape(password!(), Anchor, concat!("(?iu:", password!(), r#") [^\n.?!:]{1,48}: {1,4}["'`]?([^\s"'`<]+)"#), passwords::is_password_after_words),
+        shape("sign in with |log in with ", Word, concat!(r"(?i:sign|log) in with \S{2,64} and ", strong!()), passwords::is_password_nearby),
+        shape(" is the password| as the password| as your password| as password", Token,
+            concat!(r#"["'`]?"#, strong!(), r#"["'`]? [ia]s "#), passwords::is_password_nearby),
         shape("password|passphrase", Anchor, r"(?i:pass(?:word|phrase)) ?[:=] ?([a-z]{4,12}(?: [a-z]{3,12}){1,7})\.?(?:\r?\n|$)",
             passwords::is_passphrase),
         shape("pass|pw", Word, assigned!("pass|pw", ""), passwords::is_login_password),
         shape("password ", Anchor, r#"(?i:password) ["']?([^\s"'<]+)"#, passwords::is_strong_password),
-        shape("passwords|passcode|dbpass|psw|p/w", Word, assigned!("passwords|passcode|dbpass|psw|p/w", ""),
+        shape("passwords|passcode|dbpass|psw|p/w|wifi key|wi-fi key", Word, assigned!("passwords|passcode|dbpass|psw|p/w|wi-?fi key", ""),
             passwords::is_strong_password),
         shape("password ", Anchor, r#"(?i:password (?:for|to|you|we|i|that|which) [^\n:=.,]{1,64}?(?: is:?|:)) ["'`]?([^\s"'`<]+)"#,
             passwords::is_strong_password),
-        shape("login|creds|credentials", Word, r#"(?i:login|creds|credentials)(?::| is:?| are:?) {1,4}[\w.@+-]{2,64}(?: ?/ ?|:)([^\s"<]+)"#,
+        shape("login|creds|credentials|user/pass", Word, r#"(?i:login|creds|credentials|user/pass)(?::| is:?| are:?) {1,4}[\w.@+-]{2,64}(?: ?/ ?|:)([^\s"<]+)"#,
             |seen| secrets::is_mixed(seen.value) && passwords::is_strong_password(seen)),
         shape("password", Word, r"(?i:password) {0,24}(?:[,;|\t].{0,120})?\r?\n((?:[^\n,;|\t]{0,80}[,;|\t].*\n?)+)",
             passwords::is_password_column),
@@ -196,6 +217,8 @@ pub static RULES: &[Rule] = &[
     secret("anthropic_key", &[token("sk-ant-", r"sk-ant-[\w-]{20,}")]),
     secret("azure_key", &[
         token("accountkey=|sharedaccesskey=", r"(?i:AccountKey|SharedAccessKey)=([A-Za-z0-9+/]{40,}=*)"),
+        // A link signed for one file is made to be shared. With `srt`, it opens the whole account.
+        shape("srt=", Word, r#"srt=[sco]{1,3}&(?:[^\s"'<>]{0,300}&)?sig=([\w%+/]{40,})"#, secrets::is_filled_in),
         shape("q~", Before, r"[\w.~]{3}\dQ~[\w.~-]{31,34}", secrets::is_filled_in),
     ]),
     secret("provider_token", &[
@@ -214,6 +237,8 @@ pub static RULES: &[Rule] = &[
         shape("-us", Before, r"[0-9a-f]{32}-us\d\d?\b", secrets::is_filled_in),          // Mailchimp
         shape(".atlasv1.", Before, r"\w{14}\.atlasv1\.[\w=-]{60,}", secrets::is_filled_in), // Terraform
         random_token("re_", r"re_[A-Za-z0-9]{8}_[A-Za-z0-9]{24}\b"),                     // Resend
+        random_token("eaa", r"EAA[A-Za-z0-9]{100,}"),                                    // Meta
+        random_token("sk.eyj", r"sk\.eyJ[\w-]{40,}(?:\.[\w-]+)?"),                       // Mapbox
         random_token("sl.", r"sl\.(?:u\.)?[\w-]{125,}"),                                 // Dropbox
         random_token("pat", r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}"),                        // Airtable
         random_token("sk|dapi", r"(?:SK|dapi)[0-9a-f]{32}\b"),                           // Twilio, Databricks
@@ -232,6 +257,9 @@ pub static RULES: &[Rule] = &[
             secrets::is_assigned_secret),
         shape("key |key, |token |token, |secret ", Word, r#"(?i:key|token|secret),? ["'`]?([\w+/=-]{24,})"#,
             secrets::is_mentioned_secret),
+        shape("api key|api-key|access key|token|secret|psk|api-schl|clé api|clave api|chave api|chiave api", Word,
+            r#"[A-Za-z][A-Za-z\x80-\xFF', ()-]{2,72}(?::|\r?\n)\s{0,8}["'`]?([\w+/=-]{24,})"#, secrets::is_introduced_secret),
+        shape("auth:|auth\"", Word, r#"(?i:auth)"?: ?"?([\w+/=-]{12,})"#, secrets::is_auth_setting),
         random_token("bearer |authorization", r#"(?i:bearer +|authorization["']?: ?["']?)([\w.~+/=-]{16,})"#),
         random_token("cookie: ", r"(?i:cookie): (?:[^\n]{0,200}; )?[\w.-]{0,24}(?i:sess|sid|auth|token)[\w.-]{0,24}=([\w%.+/=-]{20,})"),
         shape("basic ", Word, r"(?i:basic) +([A-Za-z0-9+/]{8,}=*)", secrets::is_basic_login),

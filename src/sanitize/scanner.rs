@@ -8,7 +8,8 @@ use regex::Regex;
 use super::{
     detect::{self, Hit},
     encoded, html,
-    lists::{self, Phrases, read_names},
+    lists::{self, read_names},
+    phrases::Phrases,
     prices::Prices,
     rules::{self, Kind, RULES, RuleId},
     unmask::unmask,

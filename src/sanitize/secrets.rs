@@ -1,11 +1,9 @@
 //! Tells a real key from a placeholder, a name or a sentence.
 
-use std::net::Ipv6Addr;
-
 use super::{
-    context::{head, mentions, tail},
+    context::{head, is_one_of, mentions, tail, words_before},
     encoded,
-    passwords::looks_chosen,
+    passwords::{is_meeting_code, looks_chosen},
 };
 
 /// What a pattern matched.
@@ -123,25 +121,27 @@ pub fn is_in_query(seen: &Seen) -> bool {
     name_start.ends_with(['?', '&', '#']) && seen.lead.ends_with('=')
 }
 
+/// Whether the name around an anchor, without its spaces and dashes, holds one of `names`.
+fn is_named(seen: &Seen, names: &str) -> bool {
+    let name = [tail(seen.before, 16), head(seen.lead, 10)].concat().to_ascii_lowercase().replace(['_', '-', ' '], "");
+    names.split(' ').any(|listed| name.contains(listed))
+}
+
+const PUBLIC: &str = "publickey pubkey hostkey sshkey gpgkey pgpkey licen productkey idempotency pagetoken csrf \
+    primarykey foreignkey cachekey partitionkey objectkey routingkey projectkey sitekey amzcredential \
+    verification datakey turkey tradesecret";
+
 pub fn is_assigned_secret(seen: &Seen) -> bool {
     const CREDENTIALS: &str = "apikey apitoken secret accesskey accesstoken authtoken authkey refreshtoken privatekey \
         privatetoken bottoken bearertoken sessiontoken signingkey encryptionkey masterkey appkey subscriptionkey \
         servicekey adminkey credential";
-    const PUBLIC: &str = "publickey pubkey hostkey sshkey gpgkey pgpkey licen productkey idempotency pagetoken csrf \
-        primarykey foreignkey cachekey partitionkey objectkey routingkey projectkey sitekey amzcredential \
-        verification datakey turkey";
     let value = head(seen.value, 256);
     let is_address =
         value.contains("://") || value.starts_with('/') || value.starts_with("SHA256:") || is_mailbox(value);
-    if value.len() < 8 || is_address || is_placeholder(value) {
+    if value.len() < 8 || is_address || is_placeholder(value) || is_named(seen, PUBLIC) {
         return false;
     }
-    let name = [tail(seen.before, 16), head(seen.lead, 10)].concat().to_ascii_lowercase().replace(['_', '-', ' '], "");
-    let is_named = |names: &str| names.split(' ').any(|listed| name.contains(listed));
-    if is_named(PUBLIC) {
-        return false;
-    }
-    if is_named(CREDENTIALS) {
+    if is_named(seen, CREDENTIALS) {
         let is_chosen =
             value.contains(char::is_lowercase) && value.contains(|c: char| c.is_ascii_digit()) && looks_chosen(value);
         let is_code = value.contains(['.', '(']) && !seen.lead.ends_with(['"', '\'']);
@@ -150,7 +150,7 @@ pub fn is_assigned_secret(seen: &Seen) -> bool {
             && value.bytes().all(|byte| byte.is_ascii_lowercase())
             && !value.starts_with("your");
         let is_set = seen.lead.contains([':', '=']) && !seen.lead.contains('\n');
-        return is_key(value) || is_exported || is_set && is_chosen && !is_code;
+        return is_key(value) || is_exported || is_set && is_chosen && !is_code && !is_meeting_code(seen);
     }
     // A bare `token` or `key` in a link is how tracking and unsubscribe links are made.
     !is_in_query(seen) && value.len() >= 20 && is_key(value)
@@ -161,6 +161,20 @@ pub fn is_mentioned_secret(seen: &Seen) -> bool {
     let is_plain_key =
         head(seen.lead, 3).eq_ignore_ascii_case("key") && !mentions(tail(seen.before, 8), &["api", "secret", "access"]);
     !is_plain_key && is_assigned_secret(seen)
+}
+
+/// A key after a sentence that names one, unless the sentence has gone on to something else.
+pub fn is_introduced_secret(seen: &Seen) -> bool {
+    const OTHERS: &str =
+        "id ids number reference ref request ticket case error commit hash checksum fingerprint file name";
+    let is_whole_word =
+        !seen.lead.split([' ', ':', '\r', '\n']).next().is_some_and(|word| mentions(word, &["secreta", "tokeni"]));
+    is_whole_word
+        && !words_before(seen.lead, 80).any(|word| is_one_of(word, OTHERS))
+        && !is_named(seen, PUBLIC)
+        && !seen.value.starts_with('/')
+        && !seen.after.starts_with(['@', ':'])
+        && has_random_tail(seen)
 }
 
 pub fn is_mailbox(value: &str) -> bool {
@@ -175,6 +189,11 @@ pub fn is_basic_login(seen: &Seen) -> bool {
     }
 }
 
+/// `auth` by itself, as in Docker's and npm's settings. Mail headers that end in `-Auth` hold no secret.
+pub fn is_auth_setting(seen: &Seen) -> bool {
+    !seen.before.ends_with('-') && (has_random_tail(seen) || is_basic_login(seen))
+}
+
 /// RFC 7519 section 7.2: three parts or five, of which the first is a JSON header.
 pub fn is_jwt(seen: &Seen) -> bool {
     let parts: Vec<_> = seen.value.split('.').collect();
@@ -183,10 +202,6 @@ pub fn is_jwt(seen: &Seen) -> bool {
     let link = tail(seen.before, 200).rsplit([' ', '\n', '"', '<']).next().unwrap_or_default();
     let is_tracking = link.contains("://") && mentions(link, &["unsubscribe", "optout", "opt-out", "/click", "/track"]);
     !is_tracking && (claims.starts_with("eyJ") || memchr::memmem::find(&header, b"\"alg\"").is_some())
-}
-
-pub fn is_ipv6(seen: &Seen) -> bool {
-    seen.value.parse::<Ipv6Addr>().is_ok() && !seen.before.ends_with(':')
 }
 
 pub fn is_url_password(seen: &Seen) -> bool {

@@ -25,6 +25,7 @@ fn rules_in(text: &str) -> Vec<String> {
 #[rustfmt::skip]
 const LEAKS: &[(&str, &[&str])] = &[
     ("ssn", &[
+        "Invoice 1001: 536-22-1847", "Customer ID: 536-22-1847", "Order 12, 536-22-1847", "Sozialversicherungsnummer 536-22-1847", "536\u{1f}-22-1847",
         "536-22-1847", "It is 536 22 1847.", "536.22.1847", "SSN 536221847", "Social Security number: 536221847",
         "ssn=536221847", "536–22–1847", "536 - 22 - 1847", "(536-22-1847)", "w2-536-22-1847.pdf", "scan_536-22-1847_final",
         "SSN536-22-1847", "536-22-\n1847", "name,ssn\nsales,536221847\n", "536221847 is her SSN", "ITIN: 912-70-1234",
@@ -33,6 +34,7 @@ const LEAKS: &[(&str, &[&str])] = &[
         "The social security number of the employee that you asked us about is 536221847", "٥٣٦-٢٢-١٨٤٧",
     ]),
     ("payment_card", &[
+        "PO 44812 4111 1111 1111 1111", "Invoice 4111111111111111 exp. 04/29", "Kartennummer 4111111111111111",
         "4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111", "4111.1111.1111.1111", "3782 822463 10005",
         "378282246310005", "5555555555554444 12/29 123", "5555 5555 5555 4444 12/29", "5555 5555 5555 4444 123",
         "card 5555 5555 5555 4444 1229", "2223003122003222", "6011111111111117", "3530111333300000", "3056 930902 5904",
@@ -47,6 +49,8 @@ const LEAKS: &[(&str, &[&str])] = &[
         "MT84 MALT 0110 0001 2345 MTLC AST0 01S", "BE68 5390 0754 7034",
     ]),
     ("private_ip", &[
+        "After the release, use 10.0.4.12",
+        "10.1.2.3 Primary billing database", "10.0.2.3 Second floor printer", "the address 10.1.2.3 of the printer",
         "10.0.3.17", "at 192.168.1.20.", "172.16.0.1:5432", "http://172.31.255.4/admin", "10.20.0.0/16", "[10.1.2.3]",
         "we updated the server at 10.2.0.4", "Please update 10.2.0.4 tonight", "fd12:3456:789a:1::1", "the build server 10.4.2.9",
         "The release is deployed to 10.4.2.9", "version 2 runs on 10.4.2.9", "Our Oracle database is 10.4.2.9",
@@ -61,6 +65,11 @@ const LEAKS: &[(&str, &[&str])] = &[
         "MIIEvQIBA~DANBgkqhkiG9w0BAQEFAASC{40}", "—–BEGIN PRI~VATE KEY—–",
     ]),
     ("password", &[
+        "Use Kestrel#88 as the password.", "Kestrel#88 is the password", "The password, which ends on Friday, is Winter2027!",
+        "Das Kennwort für den Zugang ist Herbst#2027", "Le mot de passe est : Soleil2027", "La password è Estate2027",
+        "Passwort für das Portal: Eiche_2027", "Su contraseña temporal es: Toro2027x", "Sign in with sales and Tulip@2027x",
+        "Hasło: Zima2027", "Şifre: Yaz2027x", "비밀번호: Winter2027", "密码是 Winter2027", "パスワードは Winter2027 です",
+        "user/pass: demo / Demo4411", "Wi-Fi key: Sunflower42",
         "passcode: Tr0ub4dor9", "dbPass: \"Xk29fjq1\"", "Lösenord: Xk29fjq1",
         "password: hunter2", "Password: swordfish", "PASSWORD=letmein", "DB_PASSWORD=Tr0ub4dor&3", "\"password\": \"open sesame\"",
         "The password is Summer2024!", "password for the staging admin is Xk29fjq1", "pwd=s3cret;", "passwd: 12345678",
@@ -98,14 +107,16 @@ const LEAKS: &[(&str, &[&str])] = &[
     ("google_key", &["AIza{35}", "ya29.{80}", "GOCSPX-{28}"]),
     ("openai_key", &["sk-{48}", "sk-proj-{20}_{60}"]),
     ("anthropic_key", &["sk-ant-api03-{93}AA"]),
-    ("azure_key", &["AccountName=a;AccountKey={86}==;"]),
-    ("provider_token", &["re_{8}_{24}", "sl.{130}", "pat{14}.{64h}", "SG.{22}.{43}", "npm_{36}", "hf_{34}", "SK{32h}", "{32h}-us12", "123456789:AA{33}", "shpat_{32h}"]),
+    ("azure_key", &["AccountName=a;AccountKey={86}==;", "?sv=2024-01-01&srt=sco&sp=rwd&sig={43}%3D"]),
+    ("provider_token", &["EAA{120}", "sk.eyJ{60}.{22}", "re_{8}_{24}", "sl.{130}", "pat{14}.{64h}", "SG.{22}.{43}", "npm_{36}", "hf_{34}", "SK{32h}", "{32h}-us12", "123456789:AA{33}", "shpat_{32h}"]),
     ("generic_key", &[
         "sk_{24}", "pk_live_{24}", "api_{32h}", "key_{20}", "token_{32}", "secret_{43}", "comm_{32}", "key-{32h}",
         "api_~abcdefghijklmnopqrstuvwxyz", "API_{32}", "key_550e8400-e29b-41d4-~a716-446655440000", "my_api_key_{32}",
         "secret_~ThisIsMySuperSecretValue2024", "comm_~12345678901234567890", "backup_2024_sk_{24}.txt",
     ]),
     ("secret_assignment", &[
+        "Here is the API key you need for the sandbox: {32}", "Client Secret\n{40}", "Use this token to sign in:\n\n{40}",
+        "API-Schlüssel: {32}", "Clé API : {32}", "PSK: {24}", "{\"auth\":\"YWRtaW46~aHVudGVyMg==\"}",
         "Cookie: theme=dark; sessionid={32}",
         "api_key = {32}", "API key: {32h}", "\"client_secret\": \"{40}\"", "Authorization: Bearer {40}", "X-Api-Key: {24}",
         "Authorization: Basic YWRtaW46~aHVudGVyMg==", "https://vendor.example/v1?access_token={32}", "Our API key is {32}.",
@@ -117,6 +128,15 @@ const LEAKS: &[(&str, &[&str])] = &[
 
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
+    "items 536-22-1847, 536-22-1848 and 536-22-1849", "Art.-Nr. 536-22-1847", "Bestellnummer: 536-22-1847", "RFQ 536-22-1847",
+    "Supplier number: 536-22-1847", "Phone (office): 536 22 1847", "070-12 3456", "Total 125 50 6250", "120 45 3400 mm",
+    "SIRET 30569309025904", "Sendungsnummer 4111111111111111", "https://social.example/posts/4111111111111111",
+    "10.1.2.1 Scope of work", "Per 10.2.3.1 of the agreement", "Question 10.2.3.1: backups?", "Siehe Ziffer 10.2.3.1",
+    "Het wachtwoord is verlopen.", "A strong password is paramount.", "The password is essential.", "password SOC2-compliant",
+    "Besprechungs-ID: 251 442\nKennwort: aB3xY9zQ", "ID de la réunion : 251 442\nCode secret : aB3xY9zQ", "Trade secret: Section12b",
+    "Password reset, see Ticket#4411", "Thanks for resetting my password for Office365!", "Mail the password to Sales2@vendor.example",
+    "X-Sender-Auth: {27}", "Password manager: Keeper2024", "Password reset ticket: Inc0012345",
+    "The API key fails with this request id: {32h}", "Secretary of the board:\n{32h}", "?sv=2024-01-01&sr=b&sp=r&sig={43}%3D",
     "000-12-3456", "666-12-3456", "900-12-3456", "536-00-1847", "536-22-0000", "Call 415-555-0132 or +1 (415) 555-0132",
     "+46 536 22 1847", "ticket #536-22-1847", "Order number: 536-22-1847", "INV-536-22-1847", "1-536-22-1847", "ZIP 94105-1847",
     "536221847", "Our DUNS is 536221847", "2024-536-22-1847", "536-22-18470", "The className is 536221847",

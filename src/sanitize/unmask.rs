@@ -6,6 +6,7 @@ use html_escape::NAMED_ENTITIES;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use super::{detect::position, view::View};
+use crate::content::is_invisible;
 
 pub struct Unmasked {
     pub view: View,
@@ -20,9 +21,9 @@ pub fn unmask(text: &str) -> Option<Unmasked> {
     let mut unmasked = Unmasked { view: View::default(), doubtful: Vec::new() };
     let (mut at, mut copied) = (0, 0);
     let mut plain = String::new();
-    while let Some(skipped) =
-        position(&bytes[at..], |byte| (byte >= 0x7f) | (byte == b'%') | (byte == b'&') | (byte == b'\\') | (byte < 9))
-    {
+    let is_control = |byte: u8| (byte < b'\t') | ((byte > b'\r') & (byte < b' '));
+    let may_disguise = |byte: u8| (byte >= 0x7f) | (byte == b'%') | (byte == b'&') | (byte == b'\\') | is_control(byte);
+    while let Some(skipped) = position(&bytes[at..], may_disguise) {
         let start = at + skipped;
         let rest = &text[start..];
         let first = rest.chars().next()?;
@@ -113,43 +114,20 @@ const ZEROS: [u32; 14] =
 /// Writes the ASCII that a reader takes `character` for, which may be nothing. False if it stands for itself.
 fn fold(character: char, is_in_ascii_word: bool, plain: &mut String) -> bool {
     match character {
-        '\0'..='\u{8}'
-        | '\u{7f}'
-        | '\u{ad}'
-        | '\u{34f}'
-        | '\u{61c}'
-        | '\u{115f}'
-        | '\u{1160}'
-        | '\u{17b4}'
-        | '\u{17b5}'
-        | '\u{180b}'..='\u{180f}'
-        | '\u{200b}'..='\u{200f}'
-        | '\u{202a}'..='\u{202e}'
-        | '\u{2060}'..='\u{206f}'
-        | '\u{3164}'
-        | '\u{fe00}'..='\u{fe0f}'
-        | '\u{feff}'
-        | '\u{ffa0}'
-        | '\u{20e3}'
-        | '\u{e0000}'..='\u{e001f}'
-        | '\u{e007f}'..='\u{e0fff}' => {}
+        '\t'..='\r' | ' '..='~' => return false,
+        '\u{2028}' | '\u{2029}' | '\u{85}' => plain.push('\n'),
         // Tag characters spell ASCII that no reader sees.
         '\u{e0020}'..='\u{e007e}' => plain.extend(char::from_u32(u32::from(character) - 0xe0000)),
+        _ if is_invisible(character) || character == '\u{20e3}' => {}
         '\u{2010}'..='\u{2013}' | '\u{2043}' | '\u{2212}' | '\u{fe58}' => plain.push('-'),
         '\u{2014}' | '\u{2015}' => plain.push_str("--"),
         '‘' | '’' => plain.push('\''),
         '“' | '”' | '„' => plain.push('"'),
         '。' | '·' if is_in_ascii_word => plain.push('.'),
-        '\u{2028}' | '\u{2029}' | '\u{85}' => plain.push('\n'),
         // Accented Latin and the bulk of Chinese, Japanese and Korean are never a disguise.
-        '\t'..='~'
-        | '\u{c0}'..='\u{24f}'
-        | '\u{3040}'..='\u{9fff}'
-        | '\u{ac00}'..='\u{d7ff}'
-        | '™'
-        | '²'
-        | '³'
-        | '¹' => return false,
+        '\u{c0}'..='\u{24f}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7ff}' | '™' | '²' | '³' | '¹' => {
+            return false;
+        }
         '\u{370}'..='\u{52f}' => {
             if is_in_ascii_word {
                 plain.extend(unicode_security::skeleton(character.encode_utf8(&mut [0; 4])));
