@@ -154,7 +154,9 @@ fn an_export_verifies_anywhere_until_it_is_changed() {
 #[test]
 fn no_cell_of_a_csv_export_starts_a_formula() {
     let world = World::start();
-    let draft = json!({"to": [VENDOR], "subject": "=1+1", "text": "Hi", "rationale": "\t@SUM(A1)", "context_summary": "a;-2+3,\n+4"});
+    let draft = json!({
+        "to": [VENDOR], "subject": "=1+1", "text": "Hi", "rationale": "\t@SUM(A1)", "context_summary": "a;-2+3,\n+4",
+    });
     world.agent.post(&world.open().at("/previews"), draft).expect(200);
     let export = world.cli(&["audit", "export", "--csv"]);
     let rows = csv::Reader::from_reader(export.as_bytes()).into_records().map(Result::unwrap).collect::<Vec<_>>();
