@@ -24,6 +24,11 @@ const LARGEST_READ: usize = 256 << 10;
 const LAG_WHEN_SHORT: Duration = Duration::from_secs(5);
 const FAREWELL: Duration = Duration::from_secs(1);
 
+/// Enough for a whole message and what follows it.
+pub(super) const fn largest_buffer(message_bytes: usize) -> usize {
+    message_bytes.saturating_add(MAX_UNREAD + SMALLEST_READ)
+}
+
 /// Why a connection cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Ended {
@@ -104,7 +109,7 @@ impl<'a> Connection<'a> {
         if needed <= OWN_BYTES {
             self.room = None;
         } else if self.room.as_ref().is_none_or(|room| room.bytes < needed) {
-            let most = needed.max(self.message_bytes + MAX_UNREAD + SMALLEST_READ);
+            let most = needed.max(largest_buffer(self.message_bytes));
             let room = async { self.shared.memory.room(needed, most).await.ok_or(Ended::Stopping) };
             self.room = Some(bounded(&self.seat, self.patience, room).await?);
             // The wait was ours, not the sender's.

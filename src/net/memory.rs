@@ -1,35 +1,29 @@
 //! Keeps the messages being received within `limits.buffer_bytes`, by making senders wait.
 //!
-//! One half is lent in steps to whoever finds room. A message that finds none queues for a share of the other
-//! half, which is enough to finish. Whoever holds a share never waits again, so there can be no deadlock.
+//! A growing message borrows room in steps. Each step has a pool of its own, so large messages cannot take the room of
+//! small ones. A message that finds no loan also queues for a share, which is enough to finish. Whoever holds a share
+//! never waits again, so there can be no deadlock.
 
-use std::{
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
 };
 
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
-};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::connection::largest_buffer;
 use crate::config::Limits;
 
 /// Each connection has this much of its own, so a short reply never waits.
 pub const OWN_BYTES: usize = 64 << 10;
-const GROWTH: usize = 4;
-/// A loan must leave this many times its size free. Large messages stop borrowing first, which keeps room
-/// for small ones.
-const MARGIN: usize = 8;
+/// Each size of loan, and its weight in the memory for loans. The first is wide, as a crowd of any size waits there.
+const STEPS: [(usize, usize); 3] = [(256 << 10, 3), (1 << 20, 1), (4 << 20, 3)];
 const UNIT: usize = 1 << 10;
-const LOOK_AGAIN: Duration = Duration::from_millis(200);
 
 pub struct Memory {
-    loans: Arc<Semaphore>,
+    /// The size of a loan, and a permit for each.
+    loans: [(usize, Arc<Semaphore>); STEPS.len()],
+    /// Counted in units, since a reload can change the size of a share.
     shares: Arc<Semaphore>,
     share_units: u32,
     waiting: AtomicUsize,
@@ -47,11 +41,12 @@ fn units(bytes: usize) -> u32 {
 
 impl Memory {
     pub fn new(limits: &Limits) -> Self {
-        let shares = (limits.buffer_bytes / 2).max(limits.message_bytes);
-        let pool = |bytes| Arc::new(Semaphore::new(units(bytes) as usize));
+        let share = largest_buffer(limits.message_bytes).next_multiple_of(UNIT);
+        let shares = (limits.buffer_bytes / 2 / share).max(1) * share;
+        let part = limits.buffer_bytes.saturating_sub(shares) / STEPS.iter().map(|(_, weight)| weight).sum::<usize>();
         Self {
-            loans: pool(limits.buffer_bytes.saturating_sub(shares)),
-            shares: pool(shares),
+            loans: STEPS.map(|(bytes, weight)| (bytes, Arc::new(Semaphore::new(part * weight / bytes)))),
+            shares: Arc::new(Semaphore::new(units(shares) as usize)),
             share_units: units(shares),
             waiting: AtomicUsize::new(0),
         }
@@ -59,29 +54,20 @@ impl Memory {
 
     /// Room for at least `needed` bytes of a buffer that never needs more than `most`.
     pub(super) async fn room(&self, needed: usize, most: usize) -> Option<Room> {
-        let mut steps = std::iter::successors(Some(OWN_BYTES), |size| size.checked_mul(GROWTH));
-        let bytes = steps.find(|size| *size >= needed).unwrap_or(most).min(most);
-        if let Some(room) = self.loan(bytes) {
-            return Some(room);
+        let loan = async {
+            let (bytes, pool) = self.loans.iter().find(|(bytes, _)| *bytes >= needed)?;
+            Some(Room { bytes: most.min(*bytes), _permit: pool.clone().acquire_owned().await.ok()? })
+        };
+        let share = async {
+            let _waiting = Waiting::start(&self.waiting);
+            let permit = self.shares.clone().acquire_many_owned(units(most).min(self.share_units)).await.ok()?;
+            Some(Room { bytes: most, _permit: permit })
+        };
+        tokio::select! {
+            biased;
+            Some(room) = loan => Some(room),
+            room = share => room,
         }
-        let _waiting = Waiting::start(&self.waiting);
-        let mut share = pin!(self.shares.clone().acquire_many_owned(units(most).min(self.share_units)));
-        loop {
-            if let Ok(permit) = timeout(LOOK_AGAIN, &mut share).await {
-                return permit.ok().map(|permit| Room { bytes: most, _permit: permit });
-            }
-            // A small message need not sit out a long queue of large ones.
-            if let Some(room) = self.loan(bytes) {
-                return Some(room);
-            }
-        }
-    }
-
-    fn loan(&self, bytes: usize) -> Option<Room> {
-        if self.loans.available_permits() / (MARGIN + 1) < units(bytes) as usize {
-            return None;
-        }
-        self.loans.clone().try_acquire_many_owned(units(bytes)).ok().map(|permit| Room { bytes, _permit: permit })
     }
 
     /// Whether some message is waiting for room.
@@ -112,18 +98,24 @@ mod tests {
 
     use super::*;
 
-    const MOST: usize = 25 << 20;
+    const MOST: usize = largest_buffer(25 << 20);
 
-    /// Grows 200 of the largest messages in step, each until it has to wait.
-    fn crowd(memory: &Memory) -> Vec<Room> {
-        let mut rooms: Vec<Option<Room>> = (0..200).map(|_| None).collect();
-        for _ in 0..8 {
-            for room in &mut rooms {
-                let held = room.as_ref().map_or(OWN_BYTES, |room| room.bytes);
-                if held < MOST
-                    && let Some(larger) = unconstrained(memory.room(held + 1, MOST)).now_or_never()
-                {
-                    *room = larger;
+    fn take(memory: &Memory, needed: usize) -> Option<Room> {
+        unconstrained(memory.room(needed, MOST)).now_or_never().flatten()
+    }
+
+    /// Grows `count` of the largest messages, `abreast` at a time, each until it has to wait.
+    fn crowd(memory: &Memory, count: usize, abreast: usize) -> Vec<Room> {
+        let mut rooms: Vec<Option<Room>> = (0..count).map(|_| None).collect();
+        for group in rooms.chunks_mut(abreast) {
+            for _ in 0..=STEPS.len() {
+                for room in &mut *group {
+                    let held = room.as_ref().map_or(OWN_BYTES, |room| room.bytes);
+                    if held < MOST
+                        && let Some(larger) = take(memory, held + 1)
+                    {
+                        *room = Some(larger);
+                    }
                 }
             }
         }
@@ -133,23 +125,27 @@ mod tests {
     #[tokio::test]
     async fn a_crowd_of_large_messages_stays_within_the_limit_and_some_can_finish() {
         let limits = Limits::default();
-        let rooms = crowd(&Memory::new(&limits));
+        let rooms = crowd(&Memory::new(&limits), 2000, 200);
         assert!(rooms.iter().map(|room| room.bytes).sum::<usize>() <= limits.buffer_bytes);
-        assert_eq!(rooms.iter().filter(|room| room.bytes == MOST).count(), 5);
+        assert_eq!(rooms.iter().filter(|room| room.bytes == MOST).count(), 4);
     }
 
     #[tokio::test]
-    async fn a_crowd_of_large_messages_leaves_room_for_a_small_one() {
-        let memory = Memory::new(&Limits::default());
-        let _rooms = crowd(&memory);
-        assert!(memory.room(200 << 10, MOST).now_or_never().is_some());
+    async fn a_crowd_of_large_messages_leaves_room_for_smaller_ones_however_it_arrives() {
+        for (count, needed) in [(300, 200 << 10), (40, 1 << 20), (19, 4 << 20)] {
+            for abreast in [1, 7, count] {
+                let memory = Memory::new(&Limits::default());
+                let _rooms = crowd(&memory, count, abreast);
+                assert!(take(&memory, needed).is_some(), "{count}, {abreast} at a time");
+            }
+        }
     }
 
     #[tokio::test]
     async fn the_smallest_allowed_buffer_takes_messages_in_turn() {
-        let memory = Memory::new(&Limits { buffer_bytes: MOST, ..Limits::default() });
-        let first = memory.room(OWN_BYTES + 1, MOST + 1).now_or_never().unwrap();
-        let mut second = Box::pin(memory.room(OWN_BYTES + 1, MOST + 1));
+        let memory = Memory::new(&Limits { buffer_bytes: 25 << 20, ..Limits::default() });
+        let first = take(&memory, OWN_BYTES + 1).unwrap();
+        let mut second = Box::pin(memory.room(OWN_BYTES + 1, MOST));
         assert!((&mut second).now_or_never().is_none() && memory.is_short());
         drop(first);
         assert!(second.now_or_never().is_some() && !memory.is_short());
@@ -158,8 +154,7 @@ mod tests {
     #[tokio::test]
     async fn a_small_message_leaves_the_queue_when_loans_come_back() {
         let memory = Memory::new(&Limits::default());
-        let mut rooms = crowd(&memory);
-        rooms.extend(std::iter::from_fn(|| memory.loan(256 << 10)));
+        let mut rooms = crowd(&memory, 2000, 1);
         let mut small = Box::pin(memory.room(200 << 10, MOST));
         assert!((&mut small).now_or_never().is_none());
         rooms.retain(|room| room.bytes == MOST);

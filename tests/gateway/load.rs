@@ -1,6 +1,8 @@
 //! Crowds of connections and of large messages.
+//!
+//! `REPLYGATE_CROWD_BYTES=25000000 cargo test --release resident -- --nocapture` tries the crowd at full size.
 
-use std::{collections::VecDeque, io::Write, thread};
+use std::{collections::VecDeque, io::Write, sync::Barrier, thread};
 
 use replygate::demo::Wire;
 
@@ -72,4 +74,42 @@ fn a_stalled_sender_holds_up_no_small_mail_and_gives_way_to_large() {
     world.reply(&session, "Short");
     world.reply(&session, &long_text());
     expect("421 4.3.2", stalled.reply());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn two_hundred_large_messages_at_once_all_arrive_within_the_budget_of_resident_memory() {
+    const CROWD: usize = 200;
+    let size: usize = std::env::var("REPLYGATE_CROWD_BYTES").map_or(2_500_000, |bytes| bytes.parse().unwrap());
+    // The defaults, scaled with the size.
+    let [message, buffer] = [25 << 20, 256 << 20].map(|default: usize| default * size / 25_000_000);
+    let world = World::with(&format!(
+        "[limits]
+        message_bytes = {message}
+        buffer_bytes = {buffer}
+        connections_per_client = {CROWD}
+        held_bytes_per_recipient = {}",
+        CROWD * message
+    ));
+    let resident = |field: &str| {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", world.process.id())).unwrap();
+        status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
+    };
+    let raw = world.vendor.mail("postmaster", &format!("{:76}\n", "Ten euros.").repeat(size / 78)).unsigned();
+    let (idle, start) = (resident("VmRSS:"), Barrier::new(CROWD));
+    let wires: Vec<_> = (0..CROWD).map(|_| begin_data(&world, "postmaster")).collect();
+    thread::scope(|scope| {
+        for mut wire in wires {
+            let (raw, start) = (&raw, &start);
+            scope.spawn(move || {
+                start.wait();
+                wire.send(raw).unwrap();
+                expect("250", wire.say("."));
+            });
+        }
+    });
+    assert_eq!(world.status()["quarantine"]["held"], CROWD);
+    let peak = resident("VmHWM:");
+    println!("{} MiB when idle, {} MiB at the peak", idle >> 20, peak >> 20);
+    assert!(peak - idle <= 2 * buffer + (64 << 20));
 }
