@@ -14,7 +14,7 @@ use crate::{config::Config, gateway::Attempt};
 const MESSAGE: &str = "Subject: Hello\r\n\r\n.text\r\n";
 
 /// Answers each line with the first rule that it starts with, or agrees. An empty answer hangs up, and one that
-/// ends in "slowly" comes late.
+/// ends in "slowly" comes late. Answers are in Latin-1.
 struct Relay {
     route: Route,
     heard: Arc<Mutex<Vec<String>>>,
@@ -39,7 +39,8 @@ impl Relay {
                         if answer.ends_with("slowly") {
                             tokio::time::sleep(Duration::from_millis(100)).await;
                         }
-                        let _ = lines.get_mut().write_all(format!("{answer}\r\n").as_bytes()).await;
+                        let line: Vec<u8> = format!("{answer}\r\n").chars().map(|c| c.try_into().unwrap()).collect();
+                        let _ = lines.get_mut().write_all(&line).await;
                         in_data = answer.starts_with("354");
                     }
                     let Ok(Some(line)) = lines.next_line().await else { break };
@@ -132,6 +133,15 @@ async fn a_relay_that_hangs_or_hangs_up_after_the_message_defers_it() {
         assert!(matches!(relay.send(&["sales"], MESSAGE).await[..], [Attempt::Deferred(_)]));
         assert_eq!(relay.count("DATA"), 1);
     }
+}
+
+#[tokio::test]
+async fn a_message_that_the_relay_may_have_taken_with_an_odd_answer_is_not_sent_again() {
+    for rules in [&[(".", "250")], &[(".", "250 ")], &[(".", "250-Queued\r\n250")]] {
+        assert_eq!(Relay::start("", rules).await.send(&["sales"], MESSAGE).await, [Attempt::Sent], "{rules:?}");
+    }
+    let results = Relay::start("", &[(".", "250 Nachricht übernommen")]).await.send(&["sales"], MESSAGE).await;
+    assert!(matches!(&results[..], [Attempt::Refused { status: None, reply }] if reply.contains("not UTF-8")));
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! One mail transaction with the relay, and what each of its replies means for each recipient.
 
-use std::{error::Error as _, time::Duration};
+use std::{error::Error as _, str::Utf8Error, time::Duration};
 
 use lettre::transport::smtp::{
     Error,
@@ -76,7 +76,13 @@ impl<'a> Transfer<'a> {
                 progress.notify_one();
                 blocks.next()
             };
-            expect(Severity::PositiveCompletion, connection.message_iter(std::iter::from_fn(next_block)).await)?;
+            let reply = connection.message_iter(std::iter::from_fn(next_block)).await;
+            // lettre drops such a reply with its code. If that was 250, each retry would deliver another copy.
+            if reply.as_ref().err().and_then(Error::source).is_some_and(<dyn std::error::Error>::is::<Utf8Error>) {
+                let reply = "the relay's last answer is not UTF-8: see in its log whether it took the message";
+                return Err(Attempt::Refused { status: None, reply: reply.into() });
+            }
+            expect(Severity::PositiveCompletion, reply)?;
             self.stage = Stage::Done;
         }
         Ok(())
