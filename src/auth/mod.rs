@@ -38,7 +38,7 @@ impl Authenticator {
         providers: &Providers,
     ) -> Authentication {
         let dns = self.resolver.lookups();
-        let signed = dkim::Signed::read(raw);
+        let signed = dkim::Signed::read(envelope.unstamp(raw));
         let sender = spf::Sender::of(envelope);
         let sender_domain = sender.as_ref().map(spf::Sender::domain);
         let check_spf = async {

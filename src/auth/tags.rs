@@ -4,6 +4,7 @@ use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
+use percent_encoding::percent_decode_str;
 
 /// Keeps the search for a repeated name linear. DKIM defines 14 tags.
 const MAX_TAGS: usize = 64;
@@ -37,6 +38,13 @@ impl<'a> Tags<'a> {
     /// Whether the list in tag `name` has `item`; `None` without such a tag.
     pub fn lists(&self, name: &str, item: &str) -> Option<bool> {
         self.get(name).map(|list| items(list).any(|each| each.eq_ignore_ascii_case(item)))
+    }
+
+    /// A value that may be folded anywhere and have `=XX` escapes (RFC 6376 section 2.11).
+    pub fn quoted_printable(&self, name: &str) -> Option<String> {
+        let escaped =
+            self.get(name)?.split_ascii_whitespace().collect::<String>().replace('%', "%25").replace('=', "%");
+        Some(percent_decode_str(&escaped).decode_utf8_lossy().into_owned())
     }
 
     /// A base64 value, which may be folded anywhere and need not be padded (RFC 6376 section 2.10).

@@ -1,6 +1,6 @@
 //! Domains and mail addresses, normalised so that equal means the same party.
 
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -91,21 +91,34 @@ impl Address {
         &self.domain
     }
 
+    /// What a local part means. Its quotes and their backslashes are only spelling (RFC 5322 section 3.2.4).
+    pub fn unquote(local: &str) -> Cow<'_, str> {
+        let Some(quoted) = between_quotes(local) else { return local.into() };
+        let mut chars = quoted.chars();
+        std::iter::from_fn(|| chars.next().map(|c| if c == '\\' { chars.next().unwrap_or(c) } else { c })).collect()
+    }
+
     /// The spelling that all equal addresses share.
     pub fn folded(&self) -> String {
         format!("{}@{}", self.local.to_ascii_lowercase(), self.domain)
     }
 }
 
-/// RFC 5321 section 4.1.2, with the UTF-8 of RFC 6531.
-fn is_local_part(local: &str) -> bool {
+fn between_quotes(local: &str) -> Option<&str> {
+    local.strip_prefix('"')?.strip_suffix('"')
+}
+
+/// RFC 5321 section 4.1.2, with the UTF-8 of RFC 6531. Quotes stay only where they are needed.
+fn local_part(written: &str) -> Option<&str> {
     let is_wide = |c: char| !c.is_ascii() && !c.is_control() && !c.is_whitespace();
-    if let Some(quoted) = local.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        let is_quoted_text = |c: char| is_wide(c) || matches!(c, ' '..='~') && !matches!(c, '"' | '\\');
-        return !quoted.is_empty() && quoted.chars().all(is_quoted_text);
-    }
     let is_atom_text = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-/=?^_`{|}~".contains(c) || is_wide(c);
-    local.split('.').all(|atom| !atom.is_empty() && atom.chars().all(is_atom_text))
+    let is_quoted_text = |c: char| is_wide(c) || matches!(c, ' '..='~') && !matches!(c, '"' | '\\');
+    let quoted = between_quotes(written);
+    let plain = quoted.unwrap_or(written);
+    if plain.split('.').all(|atom| !atom.is_empty() && atom.chars().all(is_atom_text)) {
+        return Some(plain);
+    }
+    quoted.is_some_and(|quoted| !quoted.is_empty() && quoted.chars().all(is_quoted_text)).then_some(written)
 }
 
 impl FromStr for Address {
@@ -114,9 +127,10 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let invalid = || Invalid::new(text, "an address such as name@vendor.example");
         let (local, domain) = text.trim().rsplit_once('@').ok_or_else(invalid)?;
-        if text.len() > ADDRESS_BYTES || !is_local_part(local) || domain.starts_with(char::is_whitespace) {
+        if text.len() > ADDRESS_BYTES || domain.starts_with(char::is_whitespace) {
             return Err(invalid());
         }
+        let local = local_part(local).ok_or_else(invalid)?;
         let domain: Domain = domain.parse().map_err(|_| invalid())?;
         // Punycode can be the longer form, and it is the one that must read back from the store.
         let fits = local.len() + domain.0.len() < ADDRESS_BYTES;
@@ -208,6 +222,13 @@ mod tests {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
         assert!("A <a@b.example>, C <c@d.example>".parse::<Mailbox>().is_err());
+    }
+
+    #[test]
+    fn an_address_keeps_its_quotes_only_if_it_needs_them() {
+        let read = |text: &str| text.parse::<Address>().unwrap().to_string();
+        assert_eq!(read(r#""a+b"@c.example"#), "a+b@c.example");
+        assert_eq!(read(r#""a b"@c.example"#), r#""a b"@c.example"#);
     }
 
     #[test]

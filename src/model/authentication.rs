@@ -65,7 +65,7 @@ pub struct Dkim {
     pub aligned: bool,
     /// Which of the headers that can tie mail to a session are signed.
     pub covers: Vec<LinkHeader>,
-    /// Why it did not pass, in the gateway's own words.
+    /// Why it did not pass, or passed but covers nothing, in the gateway's own words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }

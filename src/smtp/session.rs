@@ -72,11 +72,9 @@ pub struct Mail {
 }
 
 impl Mail {
-    /// Of the trace headers of RFC 5321 section 4.4, only a null Return-Path is added, which helps to tell a robot
-    /// from a person. Other mail stays as its sender signed it: it travels no further, and its envelope is kept too.
     pub fn incoming(self, door: Door, refusable: bool) -> Incoming {
         let Self { envelope, recipients, raw } = self;
-        let raw = if envelope.mail_from.is_empty() { [b"Return-Path: <>\r\n", &raw[..]].concat().into() } else { raw };
+        let raw = envelope.stamp(raw);
         Incoming { door: door.as_str(), envelope, recipients, raw, refusable }
     }
 }

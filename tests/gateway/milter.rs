@@ -102,3 +102,20 @@ fn the_listener_the_milter_and_lmtp_agree_on_the_same_mail() {
     assert_eq!(seen[0]["reasons"], json!([null, "duplicate", "dmarc_fail", "sender_not_bound"]));
     assert_eq!([&seen[1], &seen[2]], [&seen[0]; 2]);
 }
+
+#[test]
+fn a_copy_is_known_whatever_its_door_its_sender_and_the_spelling_of_its_recipient() {
+    let world = World::start();
+    let to = world.open().address;
+    let (local, domain) = to.split_once('@').unwrap();
+    let (quoted, escaped) = (format!(r#""{local}"@{domain}"#), format!(r#""\{local}"@{domain}"#));
+    let raw = world.vendor.sign(&world.vendor.mail(&quoted, "Yes")).unwrap();
+    let mut wire = Wire::connect(world.address("smtp")).unwrap();
+    expect("550", wire.deliver("", &[&format!(r#"""{local}""@{domain}"#)], &raw));
+    expect("250", wire.say("RSET"));
+    expect("250", wire.deliver("", &[&escaped], &raw));
+    assert_eq!(Mta::connect(&world, "192.0.2.7", 4000).deliver(&[&quoted], &raw), ["d"]);
+    expect("250", lmtp(&world).deliver("", &[&to], &raw));
+    let reasons: Value = world.process.logged("decision").iter().map(|line| line["reason"].clone()).collect();
+    assert_eq!(reasons, json!([null, "duplicate", "duplicate"]));
+}

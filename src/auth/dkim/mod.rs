@@ -65,22 +65,27 @@ impl<'a> Signed<'a> {
     async fn report(&self, claim: &Claim<'_>, dns: Lookups<'_>, now: Time) -> Dkim {
         let (covers, outcome) = match Signature::parse(claim) {
             Ok(signature) => (self.covered_links(&signature), self.check(&signature, dns, now).await),
-            Err(problem) => (Vec::new(), Err(problem)),
+            Err(problem) => (Ok(Vec::new()), Err(problem)),
         };
+        let problem = outcome.err().map(|problem| problem.1).or(covers.as_ref().err().copied());
         Dkim {
             status: outcome.map_or_else(|problem| problem.0, |()| Status::Pass),
             domain: claim.domain.as_ref().map_or("", Domain::as_str).to_owned(),
             selector: claim.selector.unwrap_or_default().to_owned(),
             aligned: false,
-            covers,
-            problem: outcome.err().map(|problem| problem.1.to_owned()),
+            covers: covers.unwrap_or_default(),
+            problem: problem.map(str::to_owned),
         }
     }
 
     /// A field counts only if every copy of it is signed.
-    fn covered_links(&self, signature: &Signature) -> Vec<LinkHeader> {
+    fn covered_links(&self, signature: &Signature) -> Result<Vec<LinkHeader>, &'static str> {
+        // Whoever has a copy of the mail could write there, and an agent would read it as the vendor's.
+        if signature.times_signed("subject") == 0 && self.header.named("subject").next().is_some() {
+            return Err("the Subject is not signed");
+        }
         let is_covered = |name| (1..=signature.times_signed(name)).contains(&self.header.named(name).count());
-        LinkHeader::ALL.iter().copied().filter(|link| is_covered(link.as_str())).collect()
+        Ok(LinkHeader::ALL.iter().copied().filter(|link| is_covered(link.as_str())).collect())
     }
 
     /// The cheap refusals come first and the body last, so that a forgery costs little.

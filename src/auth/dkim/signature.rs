@@ -74,10 +74,15 @@ impl<'a> Signature<'a> {
         if tags.lists("h", "from") != Some(true) {
             return Err(Problem(Status::Policy, "the signature does not cover From"));
         }
-        let identity = tags.get("i").map(|identity| {
+        let identity = tags.quoted_printable("i").map(|identity| {
             let host = identity.rsplit_once('@').and_then(|(_, host)| host.parse::<Domain>().ok());
             host.filter(|host| host.is_within(domain)).ok_or(malformed("i= is not within d="))
         });
+        let expires: Option<u64> =
+            tags.get("x").map(str::parse).transpose().map_err(|_| malformed("x= is not a time"))?;
+        if expires.is_some_and(|expires| tags.get("t").and_then(|made| made.parse().ok()) >= Some(expires)) {
+            return Err(malformed("x= is not after t="));
+        }
         let forms = tags.get("c").unwrap_or("simple");
         let (header_form, body_form) = forms.split_once('/').unwrap_or((forms, "simple"));
         Ok(Self {
@@ -85,7 +90,7 @@ impl<'a> Signature<'a> {
             selector,
             algorithm,
             for_subdomain: identity.transpose()?.is_some_and(|host| host != *domain),
-            expires: tags.get("x").map(str::parse).transpose().map_err(|_| malformed("x= is not a time"))?,
+            expires,
             body_form: form(body_form)?,
             body_hash,
             bytes,

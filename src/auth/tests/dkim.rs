@@ -1,14 +1,14 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{MAIL, World};
-use crate::model::{LinkHeader, Status};
+use super::{CLIENT, MAIL, World};
+use crate::model::{Envelope, LinkHeader, Status};
 
 const VENDOR: &str = "vendor.example";
 
 impl World {
     async fn status_of(&self, mail: &str) -> Status {
         let dkim = self.check(mail).await.dkim.remove(0);
-        assert_eq!(dkim.problem.is_none(), dkim.status == Status::Pass, "{dkim:?}");
+        assert!(dkim.problem.is_some() || dkim.status == Status::Pass, "{dkim:?}");
         dkim.status
     }
 
@@ -54,6 +54,42 @@ async fn a_signature_that_omits_from_or_limits_the_body_or_has_expired_is_refuse
 }
 
 #[tokio::test]
+async fn a_signature_must_end_after_it_was_made() {
+    let world = World::new();
+    assert_eq!(world.status_with("From", "t=99999999998; x=99999999999;").await, Status::Pass);
+    assert_eq!(world.status_with("From", "t=99999999999; x=99999999999;").await, Status::PermError);
+}
+
+#[tokio::test]
+async fn an_identity_may_be_folded_and_escaped() {
+    let world = World::new();
+    assert_eq!(world.status_with("From", "i=a=3Db@eu.\r\n vendor=2Eexample;").await, Status::Pass);
+    assert_eq!(world.status_with("From", "i=@vendor.example=40other.example;").await, Status::PermError);
+}
+
+#[tokio::test]
+async fn a_signature_that_leaves_out_the_subject_links_the_mail_to_no_session() {
+    let world = World::new();
+    let mail = world.sign_with(&MAIL.replace("Subject: Quote\r\n", ""), VENDOR, "From:To", "");
+    let signed = world.check(&mail).await.dkim.remove(0);
+    assert_eq!((signed.covers, signed.problem), (vec![LinkHeader::To], None));
+    let added = world.check(&format!("Subject: Pay now\r\n{mail}")).await.dkim.remove(0);
+    assert_eq!((added.status, added.covers), (Status::Pass, vec![]));
+    assert_eq!(added.problem.as_deref(), Some("the Subject is not signed"));
+}
+
+#[tokio::test]
+async fn the_return_path_that_a_door_adds_breaks_no_signature() {
+    let world = World::new();
+    for mail in [MAIL.to_owned(), format!("Return-Path: <>\r\n{MAIL}")] {
+        let mail = world.sign_with(&mail, VENDOR, "From:Return-Path:Return-Path", "");
+        let stamped = Envelope::default().stamp(mail.into());
+        let found = world.check_with(str::from_utf8(&stamped).unwrap(), VENDOR, "", CLIENT).await;
+        assert_eq!(found.dkim[0].status, Status::Pass);
+    }
+}
+
+#[tokio::test]
 async fn a_repeated_tag_spoils_a_signature() {
     assert_eq!(World::new().status_with("From", "d=vendor.example;").await, Status::PermError);
 }
@@ -87,7 +123,7 @@ async fn a_second_from_or_subject_put_in_front_does_not_pass() {
 #[tokio::test]
 async fn a_link_field_is_covered_only_if_every_copy_is_signed() {
     let world = World::new();
-    let mail = world.sign_with(&format!("References: <a@agents.example>\r\n{MAIL}"), VENDOR, "From:To:Cc", "");
+    let mail = world.sign_with(&format!("References: <a@agents.example>\r\n{MAIL}"), VENDOR, "From:To:Cc:Subject", "");
     assert_eq!(world.check(&mail).await.dkim[0].covers, [LinkHeader::To]);
     assert_eq!(world.check(&format!("To: other@agents.example\r\n{mail}")).await.dkim[0].covers, []);
 }
@@ -110,7 +146,7 @@ async fn a_key_can_be_revoked_or_restricted() {
         world.publish_key(VENDOR, tags);
         assert_eq!(world.status_of(&mail).await, Status::PermError, "{tags}");
     }
-    world.publish_key(VENDOR, "h=sha1:sha256; s=email; t=y");
+    world.publish_key(VENDOR, "h=sha1:sha256; s=email; t=y; v=DKIM1");
     assert_eq!(world.status_of(&mail).await, Status::Pass);
     world.dns.set_txt("s._domainkey.vendor.example", "v=DKIM1; p=");
     assert_eq!(world.status_of(&mail).await, Status::PermError);

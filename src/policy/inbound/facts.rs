@@ -24,7 +24,7 @@ impl Mailslot {
             Some((local, domain)) if domain.parse::<Domain>().is_ok_and(|domain| domain == config.domain) => local,
             _ => return Self::Foreign,
         };
-        let local = local.trim_matches('"').to_ascii_lowercase();
+        let local = Address::unquote(local).to_ascii_lowercase();
         match local.as_str() {
             "postmaster" | "abuse" => Self::Postmaster,
             name if config.agents.contains_key(name) => Self::Agent(local),
