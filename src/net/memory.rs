@@ -18,14 +18,15 @@ use crate::config::Limits;
 pub const OWN_BYTES: usize = 64 << 10;
 /// Each size of loan, and its weight in the memory for loans. The first is wide, as a crowd of any size waits there.
 const STEPS: [(usize, usize); 3] = [(256 << 10, 3), (1 << 20, 1), (4 << 20, 3)];
+/// While the gate works on a draft, it is in memory this many times: as sent, decoded, unmasked and composed.
+const DRAFT_COPIES: usize = 6;
 const UNIT: usize = 1 << 10;
 
 pub struct Memory {
     /// The size of a loan, and a permit for each.
     loans: [(usize, Arc<Semaphore>); STEPS.len()],
-    /// Counted in units, since a reload can change the size of a share.
-    shares: Arc<Semaphore>,
-    share_units: u32,
+    shares: Pool,
+    drafts: Pool,
     waiting: AtomicUsize,
 }
 
@@ -39,6 +40,23 @@ fn units(bytes: usize) -> u32 {
     u32::try_from(bytes.div_ceil(UNIT)).unwrap_or(u32::MAX)
 }
 
+/// Gives room of any size, in order of arrival. What is larger than the whole pool takes all of it.
+struct Pool {
+    free: Arc<Semaphore>,
+    units: u32,
+}
+
+impl Pool {
+    fn new(bytes: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(units(bytes) as usize)), units: units(bytes) }
+    }
+
+    async fn take(&self, bytes: usize) -> Option<Room> {
+        let permit = self.free.clone().acquire_many_owned(units(bytes).min(self.units)).await.ok()?;
+        Some(Room { bytes, _permit: permit })
+    }
+}
+
 impl Memory {
     pub fn new(limits: &Limits) -> Self {
         let share = largest_buffer(limits.message_bytes).next_multiple_of(UNIT);
@@ -46,8 +64,8 @@ impl Memory {
         let part = limits.buffer_bytes.saturating_sub(shares) / STEPS.iter().map(|(_, weight)| weight).sum::<usize>();
         Self {
             loans: STEPS.map(|(bytes, weight)| (bytes, Arc::new(Semaphore::new(part * weight / bytes)))),
-            shares: Arc::new(Semaphore::new(units(shares) as usize)),
-            share_units: units(shares),
+            shares: Pool::new(shares),
+            drafts: Pool::new(limits.buffer_bytes / DRAFT_COPIES),
             waiting: AtomicUsize::new(0),
         }
     }
@@ -60,14 +78,18 @@ impl Memory {
         };
         let share = async {
             let _waiting = Waiting::start(&self.waiting);
-            let permit = self.shares.clone().acquire_many_owned(units(most).min(self.share_units)).await.ok()?;
-            Some(Room { bytes: most, _permit: permit })
+            self.shares.take(most).await
         };
         tokio::select! {
             biased;
             Some(room) = loan => Some(room),
             room = share => room,
         }
+    }
+
+    /// Room for the gate to work on a submitted message of this size.
+    pub async fn room_for_draft(&self, bytes: usize) -> Option<Room> {
+        self.drafts.take(bytes).await
     }
 
     /// Whether some message is waiting for room.
@@ -139,6 +161,16 @@ mod tests {
                 assert!(take(&memory, needed).is_some(), "{count}, {abreast} at a time");
             }
         }
+    }
+
+    #[tokio::test]
+    async fn the_largest_drafts_are_worked_on_in_turn_and_smaller_ones_beside_them() {
+        let memory = Memory::new(&Limits::default());
+        let take = |bytes| memory.room_for_draft(bytes).now_or_never().flatten();
+        let first = take(25 << 20).unwrap();
+        assert!(take(25 << 20).is_none() && take(5 << 20).is_some());
+        drop(first);
+        assert!(take(25 << 20).is_some());
     }
 
     #[tokio::test]

@@ -2,15 +2,19 @@
 
 use std::{net::IpAddr, time::Duration};
 
+use tokio::{runtime::Handle, task::spawn_blocking};
+
 use super::{Dialect, Mail, Session, Setup, Step, Tls, reply};
 use crate::{
     config::Door,
-    gateway::{Gateway, Submission},
+    gateway::{Gateway, Sent, Submission},
     model::{Caller, Code, Refusal},
-    net::{Client, Connection, Ended, Seat, Shared, proxy},
+    net::{Client, Connection, Ended, Memory, Seat, Shared, proxy},
 };
 
 const FAILED_LOGIN_DELAY: Duration = Duration::from_secs(1);
+/// The gate would hold up other connections for too long with a larger submission.
+const INLINE_BYTES: usize = 256 << 10;
 
 /// Serves one client of the SMTP, submission or LMTP listener.
 pub async fn serve(door: Door, client: Client, seat: Seat, shared: &Shared) -> Result<(), Ended> {
@@ -53,7 +57,8 @@ pub async fn serve(door: Door, client: Client, seat: Seat, shared: &Shared) -> R
         message_bytes: limits.message_bytes,
         recipients: limits.recipients,
     });
-    let mut conversation = Conversation { session, gateway: &shared.gateway, door, ip, login: None };
+    let mut conversation =
+        Conversation { session, gateway: &shared.gateway, memory: &shared.memory, door, ip, login: None };
     drop(settings);
 
     loop {
@@ -79,6 +84,7 @@ pub async fn serve(door: Door, client: Client, seat: Seat, shared: &Shared) -> R
 struct Conversation<'a> {
     session: Session,
     gateway: &'a Gateway,
+    memory: &'a Memory,
     door: Door,
     ip: Option<IpAddr>,
     /// The user name and token, which are checked again for each message: a token can be revoked or expire.
@@ -128,8 +134,18 @@ impl Conversation<'_> {
 
     async fn submit(&mut self, Mail { envelope, recipients, raw }: Mail) {
         let submission = Submission { mail_from: envelope.mail_from, recipients, raw };
-        let sent = async { self.gateway.submit(&self.caller()?, submission).await }.await;
+        let sent = self.send(submission).await;
         self.session.say(&sent.map_or_else(|refusal| reply::refusal(&refusal), |sent| reply::sent(&sent)));
+    }
+
+    async fn send(&self, submission: Submission) -> Result<Sent, Refusal> {
+        if submission.raw.len() <= INLINE_BYTES {
+            return self.gateway.submit(&self.caller()?, submission).await;
+        }
+        let room = self.memory.room_for_draft(submission.raw.len()).await;
+        let (gateway, caller, runtime) = (self.gateway.clone(), self.caller()?, Handle::current());
+        let apart = spawn_blocking(move || (runtime.block_on(gateway.submit(&caller, submission)), room).0);
+        apart.await.map_err(|_| Refusal::unfinished())?
     }
 
     async fn receive(&mut self, mail: Mail) {

@@ -66,6 +66,26 @@ fn large_messages_that_cannot_all_fit_in_memory_take_turns_and_all_arrive() {
 }
 
 #[test]
+fn large_submissions_that_take_turns_at_the_gate_each_get_their_own_answer() {
+    let world = &World::with(TIGHT);
+    let text = &long_text().replace('\n', "\r\n");
+    thread::scope(|scope| {
+        for (domain, answer) in [("vendor.example", "250"), ("stranger.example", "550")].repeat(2) {
+            let session = world.open();
+            scope.spawn(move || {
+                let to = format!("{}@{domain}", session.id);
+                let raw = format!("To: {to}\r\nSubject: Terms\r\n\r\n{text}");
+                let reply = world.submit(&world.agent, &session.address, &[&to], raw.as_bytes());
+                assert!(reply.starts_with(answer), "{reply}");
+            });
+        }
+    });
+    for _ in 0..2 {
+        assert!(world.relayed().raw.len() > text.len());
+    }
+}
+
+#[test]
 fn a_stalled_sender_holds_up_no_small_mail_and_gives_way_to_large() {
     let world = World::with(TIGHT);
     let session = world.open();
