@@ -9,6 +9,8 @@ use mail_parser::{
     parsers::MessageStream,
 };
 
+use super::words::is_one_of;
+
 /// A Content-Type or Content-Disposition, with RFC 2231 parameters put together.
 #[derive(Default)]
 pub struct Parameters<'a>(Option<ContentType<'a>>);
@@ -37,10 +39,18 @@ impl<'a> Parameters<'a> {
 
 /// Text in `charset`, which is UTF-8 unless named. A byte that it does not have becomes U+FFFD.
 pub fn text<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
+    checked(bytes, charset).0
+}
+
+/// As [`text`], and whether any byte was lost.
+pub fn checked<'a>(bytes: &'a [u8], charset: Option<&str>) -> (Cow<'a, str>, bool) {
     // The library spells the East Asian code pages `ms932`, where mail also has `cp932`.
     let label = charset.map(|name| name.to_ascii_lowercase().replace("cp9", "ms9"));
+    // RFC 2045 section 5.2: naming ASCII is naming nothing. The library would take it for windows-1252, as browsers do.
+    let label = label.filter(|label| !is_one_of(label, "us-ascii|ascii|ansi_x3.4-1968"));
     let named = label.and_then(|label| Charset::for_label_no_replacement(label.as_bytes()));
-    named.unwrap_or(Charset::for_encoding(encoding_rs::UTF_8)).decode(bytes).0
+    let (text, _, is_damaged) = named.unwrap_or(Charset::for_encoding(encoding_rs::UTF_8)).decode(bytes);
+    (text, is_damaged)
 }
 
 /// RFC 2045 section 6.8: characters outside the alphabet are ignored.
@@ -164,7 +174,10 @@ mod tests {
     fn text_is_read_in_its_charset() {
         assert_eq!(text(b"\xc4\xe3\xba\xc3", Some("GB2312")), "你好");
         assert_eq!(text(b"\xa7\x41\xa6\x6e", Some("big5")), "你好");
-        assert_eq!(text("é".as_bytes(), None), "é");
+        for unnamed in [None, Some("US-ASCII"), Some("ANSI_X3.4-1968")] {
+            assert_eq!(checked("€40".as_bytes(), unnamed), ("€40".into(), false));
+            assert_eq!(checked(b"\x8040", unnamed), ("\u{fffd}40".into(), true));
+        }
         assert_eq!(text(b"\x8c\xa9\x90\xcf", Some("CP932")), "見積");
         assert_eq!(text(b"caf+AOk-", Some("unicode-1-1-utf-7")), "café");
         assert_eq!(text(b"USD 40", Some("iso-2022-kr")), "USD 40");

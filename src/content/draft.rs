@@ -20,12 +20,14 @@ pub fn draft_from(raw: &[u8]) -> Result<Draft, Invalid> {
         return Err(Invalid::new("the message", "one with a single Subject header"));
     }
     let [to, cc, bcc] = ["To", "Cc", "Bcc"].map(|name| recipients(headers, name));
-    let mut draft = Draft { to: to?, cc: cc?, bcc: bcc?, ..contents(&message)? };
+    let (draft, is_damaged) = contents(&message)?;
+    let mut labels = ["Subject", "To", "Cc"].into_iter().flat_map(|name| headers.all(name));
+    if is_damaged || labels.any(|label| str::from_utf8(label).is_err()) {
+        return Err(Invalid::new("the message", "in UTF-8, or in the charset that its Content-Type names"));
+    }
+    let mut draft = Draft { to: to?, cc: cc?, bcc: bcc?, ..draft };
     if let Some(html) = draft.html.as_ref().filter(|_| draft.text.is_empty()) {
         draft.text = render_html(html);
-    }
-    if draft.subject.iter().chain([&draft.text]).any(|text| text.contains('\u{fffd}')) && str::from_utf8(raw).is_err() {
-        return Err(Invalid::new("the message", "in UTF-8, or in the charset that its Content-Type names"));
     }
     Ok(draft)
 }
@@ -42,32 +44,37 @@ pub fn draft_from_saved(saved: Vec<u8>, filename: &str) -> Result<(Draft, String
     }
     let [to, cc, bcc] = ["To", "Cc", "Bcc"]
         .map(|name| recipients(headers, name).unwrap_or_else(|_| headers.all(name).map(decode::words).collect()));
-    Ok((Draft { to, cc, bcc, ..contents(&message)? }, decode::words(headers.get("From"))))
+    Ok((Draft { to, cc, bcc, ..contents(&message)?.0 }, decode::words(headers.get("From"))))
 }
 
-fn contents(Message { root, past_limit }: &Message) -> Result<Draft, Invalid> {
+/// All but the recipients, and whether a text had bytes that its charset lacks.
+fn contents(Message { root, past_limit }: &Message) -> Result<(Draft, bool), Invalid> {
     if let Some(limit) = past_limit {
         return Err(Invalid::new("the message", format!("within the limits: it has {limit}")));
     }
     let headers = &root.headers;
     let files = Layout::of(root).files;
     let (mut plain, mut html, mut attachments) = (Vec::new(), Vec::new(), Vec::new());
+    let mut is_any_damaged = false;
     for part in root.leaves() {
         if files.iter().any(|file| std::ptr::eq(*file, part)) {
             attachments.push(attachment(part, attachments.len()));
         } else {
             let texts = if part.media_type().1 == "html" { &mut html } else { &mut plain };
-            texts.push(view::source(part));
+            let (text, is_damaged) = view::source(part);
+            texts.push(text);
+            is_any_damaged |= is_damaged;
         }
     }
-    Ok(Draft {
+    let draft = Draft {
         subject: headers.all("Subject").map(decode::words).reduce(|first, second| first + " " + &second),
         text: plain.join("\n"),
         html: (!html.is_empty()).then(|| html.join("\n")),
         in_reply_to: mailbox::ids(headers.get("In-Reply-To")).into_iter().next(),
         attachments,
         ..Draft::default()
-    })
+    };
+    Ok((draft, is_any_damaged))
 }
 
 fn recipients(headers: &Headers, name: &str) -> Result<Vec<String>, Invalid> {
@@ -122,7 +129,17 @@ mod tests {
 
     #[test]
     fn text_that_is_not_in_its_charset_is_refused_and_not_sent_damaged() {
-        assert!(draft_from(b"Subject: Size\r\n\r\nGr\xf6\xdfe").is_err());
+        for damaged in [
+            &b"Subject: Size\r\n\r\nGr\xf6\xdfe"[..],
+            b"Subject: Gr\xf6\xdfe\r\n\r\nTen",
+            b"To: B\xfcro <sales@vendor.example>\r\n\r\nTen",
+            b"Content-Transfer-Encoding: quoted-printable\r\n\r\n=8040",
+            b"Content-Type: text/html\r\nContent-Transfer-Encoding: base64\r\n\r\ngDQw",
+        ] {
+            assert!(draft_from(damaged).is_err(), "{}", damaged.escape_ascii());
+        }
+        // An agent may quote what it was given.
+        assert!(draft_from("Subject: Re: Gr\u{fffd}sse\r\n\r\n> Gr\u{fffd}sse".as_bytes()).is_ok());
         assert_eq!(draft_from(b"Content-Type: text/plain; charset=latin1\r\n\r\nGr\xf6\xdfe").unwrap().text, "Größe");
     }
 

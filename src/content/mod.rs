@@ -34,3 +34,4 @@ pub use invisible::{is_invisible, strip_invisible};
 pub use limits::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_HOPS, MAX_NESTING, MAX_PARTS};
 pub use read::{Context, read, visible_text};
 pub use status::{is_status_code, status_meaning};
+pub use words::is_unspaced;

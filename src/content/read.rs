@@ -79,6 +79,7 @@ pub(super) fn fill(reading: &mut Reading, raw: &[u8], context: &Context) {
     let labels =
         labels.into_iter().chain(files.iter().filter_map(|part| part.filename())).collect::<Vec<_>>().join("\n\n");
     let labels = view.clean(&labels);
+    view.flag(Flag::Unreadable, labels.contains('\u{fffd}'));
     view.flag(Flag::ModelInstructions, instructs_a_model(&reading.text) || instructs_a_model(&labels));
     view.flag(Flag::LinkMismatch, view.links.mismatch);
     flag_parties(&mut view, reading, root, context);

@@ -198,6 +198,12 @@ fn attached_mail_is_read_and_files_have_their_real_type() {
 fn bytes_that_the_charset_lacks_are_marked_and_flagged() {
     let reading = reading(b"Subject: Size\r\n\r\nGr\xf6sse 10");
     assert_eq!((&*reading.text, &*reading.flags), ("Gr\u{fffd}sse 10", &[Flag::Unreadable][..]));
+    assert_eq!(self::reading(b"Subject: \x8040\r\n\r\nAgreed").flags, [Flag::Unreadable]);
+}
+
+#[test]
+fn html_that_is_legible_as_ascii_is_not_read_as_the_utf16_that_it_names() {
+    assert_eq!(alternative("€40", "<meta content='text/html; charset=unicode'>€40").text, "€40");
 }
 
 #[test]

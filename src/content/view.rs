@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
 use super::{
     body::{Layout, Shown},
     decode,
@@ -105,8 +107,8 @@ impl View {
     }
 
     fn render(&mut self, part: &Part, passed_over: &[&Part]) -> (String, bool) {
-        let source = source(part);
-        self.flag(Flag::Unreadable, source.contains("\u{fffd}"));
+        let (source, is_damaged) = source(part);
+        self.flag(Flag::Unreadable, is_damaged);
         if part.media_type().1 != "html" {
             // A multipart without parts is shown as it came.
             self.flag(Flag::Unreadable, part.media_type().0 == "multipart");
@@ -133,7 +135,7 @@ impl View {
         if passed_over.is_empty() {
             return;
         }
-        let other = passed_over.iter().map(|part| source(part)).collect::<Vec<_>>().join("\n");
+        let other = passed_over.iter().map(|part| source(part).0).collect::<Vec<_>>().join("\n");
         let other = invisible::strip_invisible(&other);
         if plain::says_more(&other, shown) {
             self.flag(Flag::PlainTextDiffers, true);
@@ -142,24 +144,28 @@ impl View {
     }
 }
 
-/// A text part's characters, with flowed lines joined and LF for CRLF.
-pub fn source(part: &Part) -> String {
+/// A text part's characters, with flowed lines joined and LF for CRLF, and whether its charset lacked any byte.
+pub fn source(part: &Part) -> (String, bool) {
     let (bytes, parameters) = (part.bytes(), &part.content_type);
     let subtype = part.media_type().1;
     let charset = parameters.get("charset").or_else(|| (subtype == "html").then(|| meta_charset(&bytes))?);
-    let text = decode::text(&bytes, charset);
-    match subtype {
+    let (text, is_damaged) = decode::checked(&bytes, charset);
+    let text = match subtype {
         "enriched" | "richtext" => plain::from_enriched(&invisible::strip_invisible(&text)),
         "plain" if parameters.says("format", "flowed") => plain::unflow(&text, parameters.says("delsp", "yes")),
         _ => plain::with_lf(&text),
-    }
+    };
+    (text, is_damaged)
 }
 
 /// The charset that HTML names in its first 1,024 bytes, where browsers look for it.
 pub fn meta_charset(html: &[u8]) -> Option<&str> {
     let start = html.get(..1024).unwrap_or(html);
     let at = start.windows(8).position(|word| word.eq_ignore_ascii_case(b"charset="))?;
-    str::from_utf8(start[at + 8..].split(|byte| b"\"'; />".contains(byte)).find(|name| !name.is_empty())?).ok()
+    let name = start[at + 8..].split(|byte| b"\"'; />".contains(byte)).find(|name| !name.is_empty())?;
+    // Word says "unicode" in HTML that was recoded since. What is legible as ASCII is not UTF-16.
+    let is_utf16 = Encoding::for_label(name).is_some_and(|named| named == UTF_16LE || named == UTF_16BE);
+    str::from_utf8(name).ok().filter(|_| !is_utf16)
 }
 
 /// Adds `more` as a paragraph.

@@ -9,7 +9,12 @@ pub type WordSet = HashSet<u64, Hasher>;
 /// A tick, a filled box, a currency's sign, the `~` around struck-out text, and a character of a script without spaces.
 fn stands_alone(c: char) -> bool {
     matches!(c, '~' | '$' | '€' | '£' | '¥' | '√' | '■' | '●' | '◉' | '\u{2600}'..='\u{27bf}' | '\u{1f000}'..)
-        || matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}')
+        || is_unspaced(c)
+}
+
+/// Thai, Lao, Japanese and Chinese put no spaces between words.
+pub fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}')
 }
 
 /// A hash of each word in lower case. Punctuation and bullets differ between renderings, so they are left out.

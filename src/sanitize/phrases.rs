@@ -4,6 +4,8 @@ use std::{collections::HashMap, ops::Range};
 
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
+use crate::content::is_unspaced;
+
 /// Phrases, matched as whole words whatever their case, accents and the punctuation between them.
 pub struct Phrases {
     /// Each phrase (true) and each beginning of one (false), as folded words that end in a space.
@@ -12,13 +14,12 @@ pub struct Phrases {
 
 /// Scripts without spaces have a word for each character.
 fn words(text: &str) -> impl Iterator<Item = Range<usize>> + Clone {
-    let stands_alone = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
     let mut at = 0;
     std::iter::from_fn(move || {
         let (skipped, first) = text[at..].char_indices().find(|(_, c)| c.is_alphanumeric())?;
         let start = at + skipped;
-        let ends = |c: char| !c.is_alphanumeric() && (c.is_ascii() || !is_combining_mark(c)) || stands_alone(c);
-        let length = if stands_alone(first) { Some(first.len_utf8()) } else { text[start..].find(ends) };
+        let ends = |c: char| !c.is_alphanumeric() && (c.is_ascii() || !is_combining_mark(c)) || is_unspaced(c);
+        let length = if is_unspaced(first) { Some(first.len_utf8()) } else { text[start..].find(ends) };
         at = length.map_or(text.len(), |length| start + length);
         Some(start..at)
     })

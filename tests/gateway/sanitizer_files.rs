@@ -134,6 +134,7 @@ fn what_cannot_be_read_is_held_and_so_is_a_data_export() {
         ("program", b"\x7fELF\x02\x01\x01\0\x03\x04".to_vec(), unreadable),
         ("unmarked.txt", utf16("Hello"), unreadable),
         ("latin.txt", b"Gr\xf6\xdfe".to_vec(), unreadable),
+        ("latin.eml", b"Subject: Size\r\n\r\nGr\xf6\xdfe".to_vec(), unreadable),
         ("six.zip", nested(6), unreadable),
         ("five.zip", nested(5), "ssn block attachments[0] 1"),
         ("logo.docx", illustrated, "embedded_image flag attachments[0] 1"),

@@ -51,12 +51,12 @@ impl Reader {
     fn by_format(&mut self, bytes: &[u8], filename: &str) -> Result<(), Unreadable> {
         match Format::of(bytes, filename) {
             Format::Text => {
-                let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+                let (text, is_damaged) = decode::checked(bytes, None);
                 self.contents.has_table |= format::is_table(&text, filename);
-                self.contents.is_plain = self.depth == 1 && !is_malformed;
+                self.contents.is_plain = self.depth == 1 && !is_damaged;
                 let is_html = format::is_html(&text, filename);
                 self.add(text.into_owned(), is_html, true);
-                if is_malformed { Err(Unreadable::Unsupported) } else { Ok(()) }
+                if is_damaged { Err(Unreadable::Unsupported) } else { Ok(()) }
             }
             Format::Picture => Err(Unreadable::NoText),
             Format::Other => Err(Unreadable::Unsupported),
@@ -201,7 +201,9 @@ impl Reader {
             } else {
                 let is_shown =
                     shown.iter().any(|shown| matches!(shown, Shown::Text(text, _) if std::ptr::eq(*text, part)));
-                self.add(view::source(part), part.media_type().1 == "html", is_shown);
+                let (text, is_damaged) = view::source(part);
+                self.add(text, part.media_type().1 == "html", is_shown);
+                self.note(if is_damaged { Err(Unreadable::Unsupported) } else { Ok(()) });
             }
         }
         self.aside(rest + &unfolded(raw.get(at..).unwrap_or_default(), &heading));

@@ -26,7 +26,7 @@ const TO: &str = "to|cc|bcc|reply-to|an|kopie|à|a|pour|copie à|para|aan|till|t
 const SUBJECT: &str = "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|temat|předmět|тема|aihe|\
     tárgy|konu|subiect|θέμα|chủ đề|subjek|perihal|נושא|الموضوع|เรื่อง|主题|主旨|件名|제목";
 
-const ORIGINALS: &str = "original|original message|original mail|original email|reply message|replied message|ursprüngliche nachricht|\
+const ORIGINALS: &str = "original message|original mail|original email|reply message|replied message|ursprüngliche nachricht|\
     original-nachricht|originalnachricht|message d'origine|message d’origine|message original|mail original|mensaje original|\
     mensagem original|messaggio originale|oorspronkelijk bericht|origineel bericht|oprindelig meddelelse|oprindelig besked|\
     opprinnelig melding|ursprungligt meddelande|originalmeddelande|alkuperäinen viesti|oryginalna wiadomość|\
@@ -114,9 +114,12 @@ fn is_rule(text: &str) -> bool {
 
 /// `-----Original Message-----`.
 fn is_title(text: &str) -> bool {
-    text.len() < 200
-        && text.starts_with(is_rule_mark)
-        && is_one_of(&text.trim_matches(is_rule_mark).to_lowercase(), ORIGINALS)
+    if text.len() >= 200 || !text.starts_with(is_rule_mark) {
+        return false;
+    }
+    let words = text.trim_matches(is_rule_mark).to_lowercase();
+    // QQ Mail has only the one word, which people also put in a list or over a first offer.
+    is_one_of(&words, ORIGINALS) || words == "original" && text.starts_with("------------------ ")
 }
 
 /// The label of `*From:* x`.

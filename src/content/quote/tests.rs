@@ -96,6 +96,8 @@ fn new_text_that_resembles_a_quote_stays() {
         "Hello,\nOn 4 January 2027 at 10:00 our engineer wrote:\nIt works.",
         "Hello,\nAs I wrote to ap@agents.example on 4 January 2027, these are the prices:\nTen each.",
         "Hello,\nOn 4 January 2027 at 10:15 the carrier wrote:\nIt is late.",
+        "Two offers.\n**Original**\n$60 a seat\n**Revised**\n$40 a seat",
+        "Please send:\n- Original\n- Two copies",
         "Thank you.\n>>> We are closed on Friday <<<",
         "Thank you.\n>From Monday we are closed.",
         "Free slots\nJan 5, 2027, 10:00 UTC\nJan 6, 2027, 10:00 UTC\nThank you,",
