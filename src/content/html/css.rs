@@ -134,14 +134,16 @@ impl Sheet {
             let start = parser.state();
             let Ok(token) = parser.next().cloned() else { break };
             match token {
-                Token::CDO | Token::CDC => {}
+                Token::CDO | Token::CDC if outer.is_none() => {}
                 Token::AtKeyword(name) => {
                     self.add(outer, &mut block, fuel);
                     self.read_at_rule(&name.to_ascii_lowercase(), parser, outer, fuel);
                 }
                 _ => {
                     parser.reset(&start);
-                    if outer.is_none() || is_rule_next(parser) {
+                    // A custom property's value may hold a block.
+                    let is_custom = matches!(&token, Token::Ident(name) if name.starts_with("--"));
+                    if outer.is_none() || !is_custom && is_rule_next(parser) {
                         self.add(outer, &mut block, fuel);
                         self.read_rule(parser, outer, fuel);
                     } else {

@@ -57,6 +57,14 @@ impl Declared<'_> {
         self.any(&["border", "border-style"], |_, value| Some(value.contains("solid"))) == Some(true)
     }
 
+    /// Such as `lower-alpha`.
+    pub fn list_style(&self) -> Option<String> {
+        let is_counter = |word: &&str| {
+            word.len() < 16 && ["lower-", "upper-", "decimal"].iter().any(|start| word.starts_with(start))
+        };
+        self.any(&["list-style", "list-style-type"], |_, value| words(value).find(is_counter).map(str::to_owned))
+    }
+
     pub fn is_struck(&self) -> bool {
         self.any(&["text-decoration", "text-decoration-line"], |_, value| Some(value.contains("line-through")))
             == Some(true)
@@ -227,7 +235,7 @@ pub fn presentation(node: &Node) -> Vec<(&'static str, Cow<'static, str>)> {
         Some(match (&*attribute.name.local, tag) {
             ("hidden" | "popover", _) => ("display", "none".into()),
             ("color", "font") | ("text", "body") => ("color", own()),
-            ("type", "ol") => ("list-style-type", list_style(&attribute.value).into()),
+            ("type", "ol" | "li") => ("list-style-type", list_style(&attribute.value).into()),
             ("size", "font") => ("font-size", "medium".into()),
             ("bgcolor", _) if takes_background => ("background-color", own()),
             ("background", _) if takes_background && !attribute.value.is_empty() => {

@@ -102,6 +102,8 @@ struct Frame<'a> {
     is_machinery: bool,
     /// The number of the last item of an ordered list, and its style.
     list: Option<(i64, String)>,
+    /// Of the table around this one.
+    was_grid: bool,
 }
 
 struct Walk<'a> {
@@ -112,7 +114,7 @@ struct Walk<'a> {
     writer: Writer,
     /// The open link, and whether any of it has shown.
     anchor: Option<(Anchor, bool)>,
-    /// The latest table has rules or headings, and so is not there for layout.
+    /// The open table has rules or headings, and so is not there for layout.
     is_grid: bool,
 }
 
@@ -195,15 +197,9 @@ impl<'a> Walk<'a> {
             "a" | "area" if self.page.anchors.len() < ANCHORS => {
                 self.anchor = href().map(|href| (Anchor { href, label: String::new() }, false));
             }
-            "ol" => {
-                let style = declared.get("list-style-type", |style| Some(style.to_owned()));
-                frame.list = Some((
-                    number("start").unwrap_or(1) - 1,
-                    style.filter(|style| style.len() < 16).unwrap_or_default(),
-                ));
-            }
+            "ol" => frame.list = Some((number("start").unwrap_or(1) - 1, declared.list_style().unwrap_or_default())),
+            "table" => frame.was_grid = std::mem::replace(&mut self.is_grid, number("border") > Some(0)),
             _ if !frame.appearance.shows_boxes() => {}
-            "table" => self.is_grid = number("border") > Some(0),
             "tr" => self.writer.start_row(),
             "td" | "th" if frame.breaks == 0 => {
                 self.is_grid |= frame.tag == "th" || declared.has_border();
@@ -212,7 +208,7 @@ impl<'a> Walk<'a> {
             "br" => self.writer.line_break(),
             "li" => self.writer.mark(Some(parent.list.as_mut().map_or("- ".into(), |(last, style)| {
                 *last = number("value").unwrap_or(*last + 1);
-                counter(*last, style)
+                counter(*last, declared.list_style().as_ref().unwrap_or(style))
             }))),
             "img" => {
                 // Some mail programs send an emoji as an image of it.
@@ -246,6 +242,7 @@ impl<'a> Walk<'a> {
                 self.page.anchors.extend(self.anchor.take().filter(|(_, shows)| *shows).map(|(anchor, _)| anchor));
             }
             "li" => self.writer.mark(None),
+            "table" => self.is_grid = frame.was_grid,
             "tr" if frame.appearance.shows_boxes() => self.writer.end_row(),
             _ => {}
         }

@@ -111,6 +111,8 @@ fn style_sheets_follow_the_cascade() {
         "div {> span:last-child {opacity:0}}",
         "span {i + & {&.c {@media screen {font-size:0}}}}",
         ".b {q {color:red} display:none}",
+        ".b {display:none; --x:{} display:inline}",
+        ".b {display:none; <!-- display:inline}",
         "div:has(> i) .b, .none {display:none}",
         ":has(+ .b) ~ span {display:none}",
         ":root {--s:0px} .b {font-size:var(--s)}",
@@ -196,12 +198,15 @@ fn a_row_stays_on_one_line_and_each_cell_in_its_column() {
     assert_eq!(page(&format!("<table border=1>{rows}")).text, "| Basic | Pro\nSSO | | x\n\ny");
     let layout = "<table><tr><td>&nbsp;<td><table><tr><td>a<tr><td>b</table></table>c<table><td>d<td><blockquote>e";
     assert_eq!(page(layout).text, "a\nb\nc\nd\n> e");
+    assert_eq!(page("<table><tr><td><table border=1><td><td>a</table><tr><td><td>Bye").text, "| a\nBye");
 }
 
 #[test]
 fn a_list_is_counted_as_its_reader_sees_it() {
     let html = "<ol type=a><li>x<li>y</ol><ol start=14 style='list-style-type:upper-roman'><li>z";
     assert_eq!(page(html).text, "a. x\nb. y\nXIV. z");
+    let html = "<ol style='list-style:upper-alpha inside'><li>x<li style='list-style-type:lower-roman'>y<li type=a>z";
+    assert_eq!(page(html).text, "A. x\nii. y\nc. z");
 }
 
 #[test]
