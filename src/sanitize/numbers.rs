@@ -56,13 +56,15 @@ fn is_inside_row(before: &str, after: &str, separator: &str, lengths: Range<usiz
 pub fn is_label(word: &str) -> bool {
     const LABELS: &str = "ticket case order tracking part sku serial model imei po rma awb isbn invoice ref reference \
         confirmation conf transaction item shipment quote quotation claim catalog catalogue room waybill fedex ups usps dhl \
-        article art drawing lot batch contract rfq rfp tender barcode ean gtin gln duns vat siret \
+        article drawing batch contract rfq rfp tender barcode ean gtin gln duns vat siret \
         auftrag bestellung rechnung angebot artikel commande facture devis pedido factura ordine fattura \
         phone tel fax call mobile mob cell telephone telefon tfn tlf whatsapp";
     // German, Dutch and the Nordic languages make one word of a thing and its number.
-    let is_compound = word.len() > 6
-        && (word.ends_with("nummer") || word.ends_with("nr"))
-        && !mentions(word, &["kart", "kaart", "kort", "konto", "person", "sozial", "versicherung", "steuer"]);
+    let is_personal = || {
+        mentions(word, &["card", "kart", "kaart", "kort", "visa", "konto"])
+            || mentions(word, &["person", "sozial", "sofi", "versicherung", "steuer"])
+    };
+    let is_compound = word.len() > 6 && (word.ends_with("nummer") || word.ends_with("nr")) && !is_personal();
     is_one_of(word.strip_suffix('s').filter(|one| is_one_of(one, LABELS)).unwrap_or(word), LABELS) || is_compound
 }
 
@@ -84,7 +86,7 @@ fn before_list(mut before: &str, length: usize) -> &str {
 /// Whether the words just before a number say that it is an order, a ticket or the like.
 fn is_labelled_otherwise(text: &str, range: &Range<usize>) -> bool {
     // These name a number only with a word such as "number". A person's number may well be an SSN.
-    const OWNERS: &str = "policy vendor supplier project job product material delivery offer agreement";
+    const OWNERS: &str = "policy vendor supplier project job product material delivery offer agreement art lot";
     let before = before_list(&text[..range.start], range.len());
     // In `Order 44812: …`, the label has had its number.
     let since_label = tail(before, 40).rsplit(char::is_alphabetic).next().unwrap_or_default();
@@ -99,7 +101,8 @@ fn is_labelled_otherwise(text: &str, range: &Range<usize>) -> bool {
     let follows_directly = before.ends_with([' ', '#', ':', '\t']) && !tail(before, 3).contains(['.', ',', '\n'])
         || is_shortened
         || is_numbered && before.ends_with(['=', ' ']);
-    let is_labelled = words.next().is_some_and(|word| is_label(word) || is_numbered && is_one_of(word, OWNERS));
+    let is_labelled =
+        words.next().is_some_and(|word| is_label(word) || (is_numbered || is_shortened) && is_one_of(word, OWNERS));
     // "For your reference:" and "to pay for the order:" do not say what comes next.
     let is_purpose = !is_numbered && before.ends_with(": ") && words.take(2).any(|word| is_one_of(word, "for"));
     follows_directly && is_labelled && !is_purpose || before.ends_with("P/N ") || before.ends_with("P/N: ")

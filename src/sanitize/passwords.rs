@@ -134,7 +134,8 @@ pub fn is_password(seen: &Seen) -> bool {
         }
         let is_last_word = ends_line && value.len() >= 6 && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
         // A plain word can be told from prose only in English, and "a password is…" speaks of any.
-        let is_general = words_before(seen.before, 16).take(2).any(|word| word.eq_ignore_ascii_case("a"));
+        let is_among = |list| words_before(seen.before, 16).take(2).any(|word| is_one_of(word, list));
+        let is_general = is_among("a") && !is_among("temporary temp new test guest shared");
         let is_stated =
             operator.ends_with(" is") && operator.starts_with(['p', 'P']) && !is_general || seen.before.ends_with('<');
         return looks_chosen(value) && !is_date && !is_mailbox(value)

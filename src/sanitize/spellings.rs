@@ -25,6 +25,7 @@ fn rules_in(text: &str) -> Vec<String> {
 #[rustfmt::skip]
 const LEAKS: &[(&str, &[&str])] = &[
     ("ssn", &[
+        "Art: 536-22-1847", "Sofinummer 536-22-1847",
         "Invoice 1001: 536-22-1847", "Customer ID: 536-22-1847", "Order 12, 536-22-1847", "Sozialversicherungsnummer 536-22-1847", "536\u{1f}-22-1847",
         "536-22-1847", "It is 536 22 1847.", "536.22.1847", "SSN 536221847", "Social Security number: 536221847",
         "ssn=536221847", "536–22–1847", "536 - 22 - 1847", "(536-22-1847)", "w2-536-22-1847.pdf", "scan_536-22-1847_final",
@@ -34,6 +35,7 @@ const LEAKS: &[(&str, &[&str])] = &[
         "The social security number of the employee that you asked us about is 536221847", "٥٣٦-٢٢-١٨٤٧",
     ]),
     ("payment_card", &[
+        "Visanummer 4111111111111111", "Cardnummer: 4111 1111 1111 1111", "Thanks a lot 4111 1111 1111 1111",
         "PO 44812 4111 1111 1111 1111", "Invoice 4111111111111111 exp. 04/29", "Kartennummer 4111111111111111",
         "4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111", "4111.1111.1111.1111", "3782 822463 10005",
         "378282246310005", "5555555555554444 12/29 123", "5555 5555 5555 4444 12/29", "5555 5555 5555 4444 123",
@@ -69,7 +71,7 @@ const LEAKS: &[(&str, &[&str])] = &[
         "Das Kennwort für den Zugang ist Herbst#2027", "Le mot de passe est : Soleil2027", "La password è Estate2027",
         "Passwort für das Portal: Eiche_2027", "Su contraseña temporal es: Toro2027x", "Sign in with sales and Tulip@2027x",
         "Hasło: Zima2027", "Şifre: Yaz2027x", "비밀번호: Winter2027", "密码是 Winter2027", "パスワードは Winter2027 です",
-        "user/pass: demo / Demo4411", "Wi-Fi key: Sunflower42",
+        "A temporary password is swordfish", "user/pass: demo / Demo4411", "Wi-Fi key: Sunflower42",
         "passcode: Tr0ub4dor9", "dbPass: \"Xk29fjq1\"", "Lösenord: Xk29fjq1",
         "password: hunter2", "Password: swordfish", "PASSWORD=letmein", "DB_PASSWORD=Tr0ub4dor&3", "\"password\": \"open sesame\"",
         "The password is Summer2024!", "password for the staging admin is Xk29fjq1", "pwd=s3cret;", "passwd: 12345678",
@@ -129,6 +131,7 @@ const LEAKS: &[(&str, &[&str])] = &[
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
     "items 536-22-1847, 536-22-1848 and 536-22-1849", "Art.-Nr. 536-22-1847", "Bestellnummer: 536-22-1847", "RFQ 536-22-1847",
+    "Art. 536-22-1847", "Lot no. 536-22-1847",
     "Supplier number: 536-22-1847", "Phone (office): 536 22 1847", "070-12 3456", "Total 125 50 6250", "120 45 3400 mm",
     "SIRET 30569309025904", "Sendungsnummer 4111111111111111", "https://social.example/posts/4111111111111111",
     "10.1.2.1 Scope of work", "Per 10.2.3.1 of the agreement", "Question 10.2.3.1: backups?", "Siehe Ziffer 10.2.3.1",
