@@ -168,11 +168,11 @@ fn show_thread(SessionDetail { session, thread, earlier, held }: &SessionDetail)
     say!("")?;
     let rows = thread.iter().map(|item| {
         let (way, party) = match item.status {
-            Some(status) => {
-                // It stays `queued` after it has left, and each recipient has the news.
-                let way = if status == SendStatus::Queued { "outgoing" } else { status.as_str() };
-                (way, joined(item.recipients.iter().map(|to| format!("{} ({})", to.address, to.status))))
+            // It stays `queued` after it has left, and each recipient has the news.
+            Some(SendStatus::Queued) => {
+                ("outgoing", joined(item.recipients.iter().map(|to| format!("{} ({})", to.address, to.status))))
             }
+            Some(status) => (status.as_str(), joined(item.recipients.iter().map(|to| &to.address))),
             None => (item.direction.as_str(), optional(item.from.as_ref())),
         };
         [item.id.to_string(), when(item.at), way.into(), party, item.subject.clone()]

@@ -180,6 +180,12 @@ mod tests {
     }
 
     #[test]
+    fn a_key_that_is_missing_at_the_top_is_on_no_line() {
+        let error = Config::parse("data_dir = \"data\"", std::path::Path::new("/")).unwrap_err();
+        assert_eq!(error.0, "missing field `domain`");
+    }
+
+    #[test]
     fn a_pasted_space_or_quote_is_named() {
         for (rest, cause) in [("separator =\u{a0}\"-\"", "no-break"), ("separator = “-”", "curly quotes")] {
             let error = parse(rest).unwrap_err().to_string();

@@ -1,7 +1,16 @@
 //! `init`, `doctor` and the manual. The checks against a real Postfix are in `tests/interop`.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Output};
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    os::unix::{
+        fs::{DirBuilderExt, PermissionsExt},
+        net::UnixListener,
+    },
+    process::Output,
+};
 
+use replygate::config::Config;
 use serde_json::Value;
 
 use crate::harness::{DOMAIN, Process, Site, text};
@@ -132,6 +141,37 @@ fn doctor_finds_an_open_key_a_broken_key_and_a_relay_that_cannot_be_used() {
     site.write("replygate.toml", config.as_bytes());
     site.write("dkim.pem", b"not a key");
     assert_one_problem(&site, "configuration: ");
+}
+
+#[test]
+fn doctor_finds_an_open_database_password() {
+    let site = initialised();
+    let config = fs::read_to_string(site.path("replygate.toml")).unwrap();
+    let store = "\n[store]\nurl = \"postgres:///mail?host=/nowhere\"\npassword_file = \"data base\"";
+    site.write("replygate.toml", (config + store).as_bytes());
+    fs::set_permissions(site.write("data base", b"word"), fs::Permissions::from_mode(0o644)).unwrap();
+    assert_one_problem(&site, "store password: Run: chmod o= '");
+}
+
+#[test]
+fn doctor_finds_a_running_gateway_that_cannot_write_its_store() {
+    let site = initialised();
+    let socket = Config::load(&site.path("replygate.toml")).unwrap().admin_socket();
+    fs::DirBuilder::new().mode(0o700).create(socket.parent().unwrap()).unwrap();
+    let unwell = UnixListener::bind(socket).unwrap();
+    std::thread::spawn(move || {
+        for mut stream in unwell.incoming().flatten().take(2) {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            _ = write!(stream, "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n");
+        }
+    });
+    assert_one_problem(&site, "gateway: Check the space");
+}
+
+#[test]
+fn a_control_character_in_a_path_does_not_reach_the_terminal() {
+    let printed = text(&run(&Site::new(""), &["init", "--domain", DOMAIN, "--dir", "a\u{1b}[2J"]).stdout);
+    assert!(printed.contains("a\u{fffd}[2J") && !printed.contains('\u{1b}'), "{printed}");
 }
 
 #[test]

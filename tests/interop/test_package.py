@@ -112,6 +112,10 @@ def test_the_service_tells_systemd_that_it_is_ready_alive_and_reloaded(machine, 
     assert not machine.path("/usr/bin/replygate").exists()
 
 
+def test_a_command_before_init_says_to_run_it(machine):
+    assert "run `replygate init`" in machine.run("sh", "-c", "replygate serve 2>&1", status=2)
+
+
 def test_an_ordinary_user_needs_an_admins_token_for_admin_commands(machine, tmp_path):
     machine.run("replygate", "init", "--domain", DOMAIN)
     machine.serve(tmp_path / "log", *AS_SERVICE, "replygate", "serve")

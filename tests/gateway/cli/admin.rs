@@ -47,6 +47,7 @@ fn filters_choose_what_is_listed_released_and_dismissed() {
     fails(&world.run(&["quarantine", "dismiss", &unbound[0], "--reason", "flood"]), 2, "either ids or filters");
     fails(&world.run(&["quarantine", "release", "--reason", "flood", "--bind"]), 2, "required");
     fails(&world.run(&["quarantine", "release", "--session", &session.id]), 2, "one more filter");
+    has(&world.cli(&["quarantine", "export", "--reason", "flood", "--to", "none"]), &["Nothing matches."]);
 
     has(&world.cli(&["quarantine", "release", "--reason", "no_session"]), &["Released 0. Left 2"]);
     let orphan = world.quarantined();
@@ -113,6 +114,9 @@ fn a_held_send_is_shown_denied_with_a_note_and_another_approved() {
     has(&world.cli(&["review", "list"]), &[&first, "codename", VENDOR, "Plans"]);
     has(&world.cli(&["review", "show", &first]), &["codename: Bluebird", "| About Bluebird."]);
     has(&world.cli(&["review", "deny", &first, "--note", "Not yet."]), &["denied"]);
+    let session = admin_json(&world, &["message", "show", &first])["session_id"].clone();
+    let thread = world.cli(&["session", "show", word(&session)]);
+    assert!(thread.contains("denied") && !thread.contains("pending"), "{thread}");
     assert_eq!(world.agent.claim()["note"], "Not yet.");
     assert_eq!(admin_json(&world, &["review", "approve", &hold()])["status"], "queued");
     assert_eq!(world.relayed().recipients, [VENDOR]);

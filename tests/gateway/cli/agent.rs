@@ -43,7 +43,7 @@ fn a_confined_token_previews_and_applies_text_from_standard_input_with_an_attach
 
     has(&printed(&mut model(&["send", "--apply", shown.rsplit(' ').next().unwrap()])), &["queued"]);
     has(&text(&world.relayed().raw), &["needs.txt", "Subject: Quote"]);
-    has(&printed(&mut model(&["session", "show"])), &["awaiting_reply", VENDOR, "Quote"]);
+    has(&printed(&mut model(&["session", "show"])), &["awaiting_reply", "outgoing", VENDOR, "Quote"]);
 
     let id = world.agent.get(&session.at("")).text("/thread/0/id");
     has(&printed(&mut model(&["message", "attachment", &id, "0"])), &["| Ten seats."]);
