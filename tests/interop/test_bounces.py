@@ -13,7 +13,7 @@ def cases():
     return read_corpus("bounces")
 
 
-def test_at_least_97_percent_get_the_right_kind(cases):
+def test_at_least_406_of_408_get_the_right_kind(cases):
     allowed = {"not_bounce": {"reply", "auto_reply"}}
     wrong = [
         name
@@ -21,7 +21,7 @@ def test_at_least_97_percent_get_the_right_kind(cases):
         if message["kind"] not in allowed.get(expected["kind"], {expected["kind"]})
     ]
     assert len(cases) == 408
-    assert len(wrong) <= 0.03 * len(cases), wrong
+    assert len(wrong) <= 2, wrong
 
 
 def test_nothing_else_is_called_a_bounce(cases):

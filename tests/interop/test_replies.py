@@ -19,14 +19,14 @@ def test_no_new_text_is_lost(cases):
     assert lost == ["talon-outlook.eml"]
 
 
-def test_at_least_155_of_159_are_split_as_expected(cases):
+def test_at_least_156_of_159_are_split_as_expected(cases):
     wrong = [
         name
         for name, expected, message in cases
         if found(expected["keep"] + expected["drop"], message) != expected["keep"]
     ]
     assert len(cases) == 159
-    assert len(wrong) <= 4, wrong
+    assert len(wrong) <= 3, wrong
 
 
 def test_each_is_a_reply_and_none_would_be_held(cases):

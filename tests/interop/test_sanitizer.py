@@ -43,7 +43,9 @@ def test_no_body_of_ordinary_mail_is_stopped(corpus):
 
 
 def test_a_bounce_is_stopped_only_for_a_private_address_that_it_really_holds():
-    for file, rules in stopped_bodies("bounces").items():
+    stopped = stopped_bodies("bounces")
+    assert len(stopped) == 30
+    for file, rules in stopped.items():
         with open(file, "rb") as saved:
             parts = [part.get_payload(decode=True) or b"" for part in email.message_from_binary_file(saved).walk()]
         assert rules == {"private_ip"}, file
@@ -51,7 +53,9 @@ def test_a_bounce_is_stopped_only_for_a_private_address_that_it_really_holds():
 
 
 def test_signed_mail_is_stopped_only_for_an_api_key_in_its_markup():
-    for file, rules in stopped_bodies("dkim").items():
+    stopped = stopped_bodies("dkim")
+    assert len(stopped) == 2
+    for file, rules in stopped.items():
         with open(file, "rb") as saved:
             assert (rules, b"api_key" in saved.read()) == ({"secret_assignment"}, True), file
 
