@@ -1,6 +1,6 @@
 """Asks a vendor for a quote: open, send, wake, follow up, escalate, close.
 
-Run `replygate demo`, paste its two `export` lines into another terminal, and run this there.
+Run `cargo run --release -- demo`, paste its `export` lines into another terminal, and run this there.
 """
 
 import json

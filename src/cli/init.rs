@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     auth::{Signer, generate_key},
-    config::{Config, ConfigError, DEFAULT_PATH},
+    config::{Config, ConfigError, DEFAULT_PATH, shell},
     model::Domain,
 };
 
@@ -110,7 +110,7 @@ fn set_up(domain: &Domain, file: &Path) -> anyhow::Result<Report> {
         start: if user.is_some_and(|user| !user.uid.is_root()) {
             "systemctl enable --now replygate".into()
         } else {
-            format!("replygate serve --config {}", wiring::shell_word(file))
+            format!("replygate serve --config {}", shell::word(file))
         },
     })
 }

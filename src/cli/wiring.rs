@@ -5,7 +5,7 @@ use std::{fmt, path::Path};
 use serde::Serialize;
 
 use crate::{
-    config::{Config, Endpoint},
+    config::{Config, Endpoint, shell::inside_quotes},
     model::Domain,
 };
 
@@ -60,16 +60,6 @@ pub fn is_seen_from_chroot(endpoint: &Endpoint, queue: &Path) -> bool {
     !matches!(endpoint, Endpoint::Unix(path) if !path.starts_with(queue))
 }
 
-fn inside_quotes(path: &Path) -> String {
-    path.to_string_lossy().replace('\'', r"'\''")
-}
-
-/// A path as one word of a command that the admin will paste.
-pub fn shell_word(path: &Path) -> String {
-    let text = inside_quotes(path);
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) { text } else { format!("'{text}'") }
-}
-
 /// `config/postfix.sh` for this configuration, if it has both of Postfix's listeners.
 pub fn postfix_lines(config: &Config, queue: &Path) -> Option<String> {
     let (milter, lmtp) = config.listen.milter.as_ref().zip(config.listen.lmtp.as_ref())?;
@@ -106,9 +96,5 @@ mod tests {
         for part in ["{ inet:[::1]:8891,", r"{a.example = replygate:unix:/it'\''s/lmtp.sock}", "unix - - n - - lmtp"] {
             assert!(lines.contains(part), "{lines}");
         }
-        assert_eq!(
-            ["/etc/a.pem", "/it's $HOME"].map(|path| shell_word(Path::new(path))),
-            ["/etc/a.pem", r"'/it'\''s $HOME'"]
-        );
     }
 }

@@ -7,6 +7,7 @@ mod listen;
 mod oauth;
 mod sanitizer;
 mod services;
+pub mod shell;
 mod store;
 mod values;
 mod webhook;

@@ -1,6 +1,14 @@
 //! `replygate demo`: the real gateway on loopback, and one conversation through it.
 
-use std::{io::Write, net::SocketAddr, os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
+use std::{
+    fs::File,
+    io::Write,
+    net::SocketAddr,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -10,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Dns, Sink, Taken, Vendor, Wire};
 use crate::{
     auth,
-    config::{Config, Door, Endpoint},
+    config::{Config, Door, Endpoint, shell},
     content,
     daemon::Daemon,
     gateway::CreateToken,
@@ -59,7 +67,12 @@ pub async fn run(once: bool) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("replygate-demo-").permissions(private).tempdir()?;
     let (dns, relay) = (Dns::start()?, Sink::start()?);
     let (key, config_path) = (auth::generate_key()?, folder.path().join("replygate.toml"));
-    std::fs::write(folder.path().join("dkim.pem"), &key)?;
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(folder.path().join("dkim.pem"))?
+        .write_all(key.as_bytes())?;
     std::fs::write(&config_path, configuration(&dns, &relay))?;
     let daemon = Daemon::start(Config::load(&config_path)?).await?;
 
@@ -83,27 +96,7 @@ pub async fn run(once: bool) -> anyhow::Result<()> {
     let players = stage.clone();
     let played = tokio::task::spawn_blocking(move || players.play()).await?;
     if played.is_ok() && !once {
-        let Stage { url, agent_token, .. } = &*stage;
-        let link = gateway.login_link(&admin).await?.url;
-        let (program, config) = (std::env::args().next().unwrap_or_default(), config_path.display());
-        say(&format!(
-            r"
-The gateway stays up until Ctrl-C. No mail leaves this host.
-The vendor answers all mail to {SALES}, and the operator every escalation.
-
-As the admin, in a browser (the link works once) or a terminal:
-
-  {link}
-  {program} --config {config} quarantine list
-
-As the agent, in another terminal (MCP is at {url}/mcp):
-
-  export REPLYGATE_URL={url}
-  export REPLYGATE_TOKEN={agent_token}
-  {program} session list
-  python3 examples/outreach.py
-"
-        ))?;
+        invite(&stage, &config_path, address(Door::Submission)?, &gateway.login_link(&admin).await?.url)?;
         let players = stage.clone();
         std::thread::spawn(move || players.keep_answering());
         tokio::select! {
@@ -113,6 +106,34 @@ As the agent, in another terminal (MCP is at {url}/mcp):
     }
     daemon.stop().await;
     played
+}
+
+/// Prints what makes another shell run the manual's commands as they are written.
+fn invite(stage: &Stage, config: &Path, submission: SocketAddr, link: &str) -> anyhow::Result<()> {
+    let Stage { url, agent_token, .. } = stage;
+    let program = std::env::current_exe()?;
+    let [folder, config] = [program.parent().unwrap_or(&program), config].map(shell::word);
+    say(&format!(
+        r#"
+The gateway stays up until Ctrl-C. No mail leaves this host.
+The vendor answers all mail to {SALES}, and the operator every escalation.
+MCP is at {url}/mcp, and submission at {submission}.
+
+In a browser, as the admin (the link works once):
+
+  {link}
+
+In another terminal, as both the agent and the admin:
+
+  export PATH={folder}:"$PATH"
+  export REPLYGATE_CONFIG={config}
+  export REPLYGATE_URL={url}
+  export REPLYGATE_TOKEN={agent_token}
+  replygate session list
+  replygate quarantine list
+  python3 examples/outreach.py
+"#
+    ))
 }
 
 impl Stage {

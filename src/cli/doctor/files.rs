@@ -9,11 +9,8 @@ use nix::unistd::{Gid, Uid, User};
 
 use super::{Checks, Verdict, ok, problem, warning};
 use crate::{
-    cli::{
-        postfix::{Postfix, USUAL_QUEUE},
-        wiring::shell_word,
-    },
-    config::{Config, Endpoint},
+    cli::postfix::{Postfix, USUAL_QUEUE},
+    config::{Config, Endpoint, shell},
 };
 
 const READ: u32 = 4;
@@ -137,11 +134,11 @@ impl Facts {
 }
 
 fn secret(chain: &Chain, gateway: Option<&Account>) -> Verdict {
-    let path = shell_word(&chain.file.path);
+    let path = shell::word(&chain.file.path);
     if chain.file.mode & (READ | WRITE) != 0 {
         return problem(format!("{path} is open to every user"), format!("Run: chmod o= {path}"));
     }
-    match gateway.and_then(|gateway| Some((&gateway.name, shell_word(gateway.obstacle(READ, chain)?)))) {
+    match gateway.and_then(|gateway| Some((&gateway.name, shell::word(gateway.obstacle(READ, chain)?)))) {
         Some((user, closed)) => problem(
             format!("The gateway's user, {user}, cannot read {path}"),
             format!("Run: chgrp {user} {closed} && chmod g+rX {closed}"),
@@ -151,7 +148,7 @@ fn secret(chain: &Chain, gateway: Option<&Account>) -> Verdict {
 }
 
 fn socket(found: &Socket, postfix: Option<&Account>) -> Verdict {
-    let make = |folder: &Path| format!("Run: install -d -o replygate -g postfix -m 2750 {}", shell_word(folder));
+    let make = |folder: &Path| format!("Run: install -d -o replygate -g postfix -m 2750 {}", shell::word(folder));
     let (chain, bit) = match found {
         Socket::Tcp => {
             let detail = "Whoever can connect to this port can claim any sender's IP address";
