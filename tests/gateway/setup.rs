@@ -165,7 +165,8 @@ fn doctor_finds_a_running_gateway_that_cannot_write_its_store() {
             _ = write!(stream, "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n");
         }
     });
-    assert_one_problem(&site, "gateway: Check the space");
+    let printed = text(&run(&site, &["doctor"]).stdout);
+    assert!(printed.lines().any(|line| line.starts_with("FAIL  gateway") && line.contains("503")), "{printed}");
 }
 
 #[test]

@@ -121,10 +121,11 @@ fn configuration(config: &Config, fault: Option<&ConfigError>) -> Verdict {
 
 async fn gateway(config: &Config) -> Result<Verdict, ConfigError> {
     let socket = config.admin_socket();
-    Ok(match UnixStream::connect(&socket).await.map_err(|error| error.kind()) {
+    let reached = UnixStream::connect(&socket).await.map(drop);
+    Ok(match reached.map_err(|error| error.kind()) {
         Err(ErrorKind::PermissionDenied) => warning("This user cannot reach it", "Run doctor as root."),
         Err(_) => warning("It is not running", "Run: systemctl start replygate (or replygate serve)"),
-        Ok(_) => match Client::on_socket(&socket)?.get("/healthz").timeout(MINUTE).done().await {
+        Ok(()) => match Client::on_socket(&socket)?.get("/healthz").timeout(MINUTE).done().await {
             Ok(_) => ok("It is running"),
             Err(failure) => problem(failure.to_string(), "Check the space in data_dir, or the database."),
         },
