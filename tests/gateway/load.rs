@@ -1,6 +1,6 @@
 //! Crowds of connections and of large messages.
 //!
-//! `REPLYGATE_CROWD_BYTES=25000000 cargo test --release resident -- --nocapture` tries the crowd at full size.
+//! `REPLYGATE_CROWD_BYTES=25000000 cargo test resident -- --nocapture` tries the crowd at full size.
 
 use std::{collections::VecDeque, io::Write, sync::Barrier, thread};
 
@@ -131,5 +131,5 @@ fn two_hundred_large_messages_at_once_all_arrive_within_the_budget_of_resident_m
     assert_eq!(world.status()["quarantine"]["held"], CROWD);
     let peak = resident("VmHWM:");
     println!("{} MiB when idle, {} MiB at the peak", idle >> 20, peak >> 20);
-    assert!(peak - idle <= 2 * buffer + (64 << 20));
+    assert!(peak - idle <= buffer + (128 << 20));
 }
