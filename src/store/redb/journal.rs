@@ -4,6 +4,7 @@
 //! Each hash is keyed by the one before, and the first by the checkpoint's random salt, so replay stops at a torn
 //! record and never mistakes leftovers for a commit.
 
+use bytes::Bytes;
 use redb::StorageBackend;
 
 use super::Result;
@@ -29,18 +30,19 @@ impl<F: StorageBackend> Journal<F> {
         Self { file, end: None, grown: 0 }
     }
 
-    pub fn replay(&self, mut key: Salt, mut apply: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn replay(&self, mut key: Salt, mut apply: impl FnMut(&Bytes) -> Result<()>) -> Result<()> {
         // A killed process may have written a record that it had not synced, and it is about to count.
         self.file.sync_data()?;
         let mut bytes = vec![0; usize::try_from(self.file.len()?.min(MOST_BYTES)).unwrap_or_default()];
         self.file.read(0, &mut bytes)?;
-        let mut rest = bytes.as_slice();
+        let bytes = Bytes::from(bytes);
+        let mut rest = &bytes[..];
         while let Some((length, after)) = rest.split_first_chunk()
             && let Some((hash, after)) = after.split_first_chunk()
             && let Some((record, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
             && blake3::keyed_hash(&key, record) == *hash
         {
-            apply(record)?;
+            apply(&bytes.slice_ref(record))?;
             (key, rest) = (*hash, after);
         }
         Ok(())

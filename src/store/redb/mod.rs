@@ -33,7 +33,7 @@ use super::{
 
 const FILE: &str = "replygate.redb";
 /// The kernel caches the file as well, so more buys little.
-const CACHE_BYTES: usize = 24 << 20;
+const CACHE_BYTES: usize = 14 << 20;
 const WRITE_AHEAD_BYTES: usize = 4 << 20;
 /// What the journal that follows this checkpoint starts from.
 const SALT: TableDefinition<(), Salt> = TableDefinition::new("journal_salt");
@@ -137,11 +137,17 @@ impl<F: StorageBackend> Open<F> {
         transaction.set_durability(Durability::None)?;
         let salt = redb::ReadableTable::get(&transaction.open_table(SALT)?, ())?.map(|salt| salt.value());
         if let Some(salt) = salt {
-            let mut rewritten = Rewritten::new(folder);
+            let (mut rewritten, mut merged) = (Rewritten::new(folder), Rows::default());
             journal.replay(salt, |record| {
-                let rows = Rows::read(&Bytes::copy_from_slice(record), |extent, bytes| rewritten.write(extent, bytes))?;
-                rows.apply(&transaction).map(|more| freed.extend(more))
+                let rows = Rows::read(record, |extent, bytes| rewritten.write(extent, bytes))?;
+                // A body that came and went within `merged` would never be freed.
+                if rows.deletes_a_body() {
+                    freed.extend(std::mem::take(&mut merged).apply(&transaction)?);
+                }
+                merged.lay_on(&rows);
+                Ok(())
             })?;
+            freed.extend(merged.apply(&transaction)?);
             rewritten.sync()?;
         }
         let segments = rows::segments_in_use(&transaction)?;

@@ -202,3 +202,21 @@ async fn deleted_bodies_give_their_space_back_but_not_while_a_snapshot_can_see_t
     assert!(used() < 256 << 10, "{} bytes are still used", used());
     assert_eq!(store.read(|records| records.list::<Preview>(Query::all(), 9)).unwrap().len(), 3);
 }
+
+#[tokio::test]
+async fn replaying_the_journal_does_not_bring_back_the_bytes_of_a_deleted_body() {
+    const ERASED: &[u8] = b"to be erased";
+    let (folder, disk) = (TempDir::new().unwrap(), disk(0, true));
+    let store = store_on(folder.path(), &disk);
+    step(&store, 0).await.unwrap();
+    step(&store, 1).await.unwrap();
+    let body = store.write(|records| Ok::<_, StoreError>(records.put_body(&ERASED.into()))).await.unwrap();
+    store.write(move |records| records.drop_body(body)).await.unwrap();
+    disk.is_off.store(true, SeqCst);
+    drop(store);
+
+    assert_eq!(stored(&real_store(folder.path())), [0, 1]);
+    let segments = folder.path().join("bodies").read_dir().unwrap();
+    let bytes: Vec<_> = segments.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+    assert!(!bytes.is_empty() && memchr::memmem::find(&bytes, ERASED).is_none());
+}
