@@ -4,9 +4,11 @@ use aws_lc_rs::digest::{SHA256, digest};
 
 use super::{
     body::Layout,
-    extract::real_type,
+    decode,
+    extract::{is_known_file, real_type},
     invisible::strip_invisible,
     mime::{Message, Part},
+    view,
 };
 use crate::model::Attachment;
 
@@ -14,12 +16,23 @@ use crate::model::Attachment;
 const NAME_BYTES: usize = 200;
 const EXTENSION_BYTES: usize = 16;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    AsSent,
+    /// Text is recoded from the charset that its part names, which the file alone does not tell.
+    Utf8,
+}
+
 /// The attachment that [`super::read`] lists under `index`, with its bytes.
-pub fn attachment(raw: &[u8], index: usize) -> Option<(Attachment, Vec<u8>)> {
+pub fn attachment(raw: &[u8], index: usize, form: Form) -> Option<(Attachment, Vec<u8>)> {
     let message = Message::parse(raw);
     let part = *Layout::of(&message.root).files.get(index)?;
     let bytes = part.bytes();
-    Some((describe(part, &bytes, index), bytes.into_owned()))
+    // Some senders put a charset on every part, whatever it holds.
+    let is_recoded = form == Form::Utf8 && !part.is_mail() && !is_known_file(&bytes);
+    let charset = view::charset(part, &bytes).filter(|_| is_recoded);
+    let recoded = charset.map(|charset| decode::text(&bytes, Some(charset)).into_owned().into_bytes());
+    Some((describe(part, &bytes, index), recoded.unwrap_or_else(|| bytes.into_owned())))
 }
 
 pub fn describe(part: &Part, bytes: &[u8], index: usize) -> Attachment {

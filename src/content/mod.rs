@@ -26,7 +26,7 @@ mod view;
 mod wording;
 mod words;
 
-pub use attachment::attachment;
+pub use attachment::{Form, attachment};
 pub use compose::{Letter, add_footer, compose, reply_subject};
 pub use draft::{draft_from, draft_from_saved};
 pub use head::{from_saved, head};

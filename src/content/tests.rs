@@ -189,9 +189,12 @@ fn attached_mail_is_read_and_files_have_their_real_type() {
     let reading = reading(&raw);
     assert_eq!(reading.text, "See these.\n\n---------- Attached message ----------\nSubject: Price\n\nTen.");
     assert_eq!((&reading.extracted_text, &visible_text(&raw)), (&reading.text, &reading.text));
-    let (file, bytes) = attachment(&raw, 0).unwrap();
+    let (file, bytes) = attachment(&raw, 0, Form::AsSent).unwrap();
     assert_eq!((&*file.filename, &*file.content_type, &*bytes), ("a.txt", "application/pdf", &b"%PDF-1.7\n"[..]));
-    assert_eq!((&reading.attachments[0], reading.attachments.len(), attachment(&raw, 2)), (&file, 2, None));
+    assert_eq!(
+        (&reading.attachments[0], reading.attachments.len(), attachment(&raw, 2, Form::AsSent)),
+        (&file, 2, None)
+    );
 }
 
 #[test]

@@ -148,14 +148,18 @@ impl View {
 pub fn source(part: &Part) -> (String, bool) {
     let (bytes, parameters) = (part.bytes(), &part.content_type);
     let subtype = part.media_type().1;
-    let charset = parameters.get("charset").or_else(|| (subtype == "html").then(|| meta_charset(&bytes))?);
-    let (text, is_damaged) = decode::checked(&bytes, charset);
+    let (text, is_damaged) = decode::checked(&bytes, charset(part, &bytes));
     let text = match subtype {
         "enriched" | "richtext" => plain::from_enriched(&invisible::strip_invisible(&text)),
         "plain" if parameters.says("format", "flowed") => plain::unflow(&text, parameters.says("delsp", "yes")),
         _ => plain::with_lf(&text),
     };
     (text, is_damaged)
+}
+
+/// The charset that a part with these `bytes` names.
+pub fn charset<'a>(part: &'a Part, bytes: &'a [u8]) -> Option<&'a str> {
+    part.content_type.get("charset").or_else(|| (part.media_type().1 == "html").then(|| meta_charset(bytes))?)
 }
 
 /// The charset that HTML names in its first 1,024 bytes, where browsers look for it.

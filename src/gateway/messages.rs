@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::{Direction, Gateway, Result, off_thread};
 use crate::{
-    content::{self, extract},
+    content::{self, Form, extract},
     model::{
         Attachment, Authentication, Caller, Code, Flag, MatchedBy, Message, MessageId, Reading, Refusal, Scope,
         Session, SessionId, Time, Way,
@@ -106,11 +106,21 @@ impl Gateway {
     }
 
     pub async fn get_attachment(&self, caller: &Caller, id: MessageId, index: usize) -> Result<(Attachment, Bytes)> {
+        self.attachment(caller, id, index, Form::AsSent).await
+    }
+
+    async fn attachment(
+        &self,
+        caller: &Caller,
+        id: MessageId,
+        index: usize,
+        form: Form,
+    ) -> Result<(Attachment, Bytes)> {
         self.get_message(caller, id, Window::default()).await?;
         let gateway = self.clone();
         let found = off_thread(move || {
             let raw = gateway.read(|records| Ok(records.body(records.must_get::<Message>(id)?.body)?))?;
-            Ok(content::attachment(&raw, index))
+            Ok(content::attachment(&raw, index, form))
         });
         found
             .await?
@@ -128,7 +138,7 @@ impl Gateway {
         // A file stays in memory while it waits for an extractor.
         static TURNS: Semaphore = Semaphore::const_new(FILES_AT_ONCE);
         let _turn = TURNS.acquire().await;
-        let (attachment, bytes) = self.get_attachment(caller, id, index).await?;
+        let (attachment, bytes) = self.attachment(caller, id, index, Form::Utf8).await?;
         let mut answer =
             AttachmentText { status: "ok".into(), text: None, flags: Vec::new(), truncated: false, next_offset: None };
         let extracted = match extract::text(bytes, &attachment.filename).await {
@@ -139,6 +149,7 @@ impl Gateway {
         off_thread(move || {
             let mut text = content::strip_invisible(&extracted).into_owned();
             answer.flags.extend((text.len() < extracted.len()).then_some(Flag::InvisibleCharacters));
+            answer.flags.extend(text.contains(char::REPLACEMENT_CHARACTER).then_some(Flag::Unreadable));
             let is_sensitive = agent.is_some_and(|agent| settings.sanitizer.screen_inbound(&agent, &mut text));
             answer.flags.extend(is_sensitive.then_some(Flag::SensitiveContent));
             let next_offset = window.cut(&mut text);

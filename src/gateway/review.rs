@@ -7,8 +7,8 @@ use super::{Gateway, MessageView, Result, Sent, Tx, Window, invalid, off_thread}
 use crate::{
     content,
     model::{
-        About, Address, AuditContent, AuditEntry, Caller, Code, Draft, Event, Finding, JobKind, Message, MessageId,
-        Outgoing, Page, Paging, Refusal, SendStatus, Session, SessionId, Time,
+        About, Address, AuditContent, AuditEntry, Caller, Code, DeliveryStatus, Draft, Event, Finding, JobKind,
+        Message, MessageId, Outgoing, Page, Paging, Refusal, SendStatus, Session, SessionId, Time,
     },
     policy::{access, draft::MOST_NOTE_BYTES, outbound},
     store::Records,
@@ -171,6 +171,11 @@ impl Gateway {
             };
             act(tx, &message, &sent, &mut session, note)?;
             message.outgoing_mut().into_iter().for_each(|sent| sent.status = status);
+            if status == SendStatus::Denied {
+                for recipient in &sent.recipients {
+                    message.mark(&recipient.address, DeliveryStatus::Denied);
+                }
+            }
             tx.put(&message)?;
             tx.put(&session)?;
             let event = if status == SendStatus::Queued { Event::Approval } else { Event::Denial };

@@ -335,7 +335,7 @@ impl Tx<'_, '_> {
     }
 
     /// Makes a change that may alter which senders lead to the session.
-    pub(super) fn relink(&mut self, session: &mut Session, change: impl FnOnce(&mut Session)) -> Result<()> {
+    fn relink(&mut self, session: &mut Session, change: impl FnOnce(&mut Session)) -> Result<()> {
         contacts(session).iter().try_for_each(|contact| self.delete(contact))?;
         change(session);
         Ok(contacts(session).iter().try_for_each(|contact| self.insert(contact))?)

@@ -25,6 +25,7 @@ impl Gateway {
         let (mut wary_until, mut next_chores, mut set_back) = (None, Instant::now(), Duration::ZERO);
         // The clock may also have been put back while we were stopped.
         let mut last_tick = (Instant::now(), Time::now().max(self.last_logged().unwrap_or_default()));
+        self.0.store.keep_reserve(true);
         while stop.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
             let (instant, now) = (Instant::now(), Time::now());
             let expected = last_tick.1 + (instant - last_tick.0);

@@ -102,6 +102,8 @@ words! {
         Sent = "sent",
         /// The relay refused it, it expired, or a delivery report came back.
         Bounced = "bounced",
+        /// A reviewer kept the message from leaving.
+        Denied = "denied",
     }
 }
 

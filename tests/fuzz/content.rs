@@ -58,7 +58,7 @@ pub fn mail(input: &[u8]) {
     for file in reading.attachments {
         let name = &file.filename;
         assert!(!name.contains(['/', '\\']) && !name.contains(char::is_control) && !name.starts_with('.'), "{name:?}");
-        assert_eq!(content::attachment(input, file.index).unwrap().0, file);
+        assert_eq!(content::attachment(input, file.index, content::Form::Utf8).unwrap().0, file);
     }
 }
 

@@ -184,6 +184,28 @@ fn an_agent_gets_the_shown_text_of_an_attachment_or_the_reason_why_not() {
 }
 
 #[test]
+fn a_text_attachment_is_read_in_its_charset_and_downloaded_as_it_was_sent() {
+    let world = World::start();
+    let session = world.open();
+    for (media_type, bytes, text, flags) in [
+        ("text/csv; charset=ISO-8859-1", b"Gr\xf6\xdfe".to_vec(), "Größe", json!([])),
+        ("text/csv; charset=ISO-8859-1", "\u{feff}Größe".into(), "Größe", json!([])),
+        ("text/csv", b"Gr\xf6\xdfe".to_vec(), "Gr\u{fffd}\u{fffd}e", json!(["unreadable"])),
+        ("application/zip; charset=utf-8", xlsx("visible", "Seats"), "[sheet: S ]\nSeats", json!([])),
+    ] {
+        let mail = world.vendor.mail(&session.address, &BASE64.encode(&bytes)).with("Content-Type", media_type);
+        let mail = mail.with("Content-Disposition", "attachment").with("Content-Transfer-Encoding", "base64");
+        assert!(world.deliver_signed(&world.vendor, &session.address, &mail).starts_with("250"));
+        let job = world.agent.claim();
+        let path = format!("/v1/messages/{}/attachments/0", job["message"]["id"].as_str().unwrap());
+        let answer = world.agent.get(&format!("{path}/text")).expect(200).json;
+        assert_eq!((answer["text"].as_str().unwrap().trim(), &answer["flags"]), (text, &flags));
+        assert_eq!(world.agent.get(&path).expect(200).headers["content-length"], bytes.len().to_string());
+        world.agent.ack(&job);
+    }
+}
+
+#[test]
 fn scan_reads_mboxes_maildirs_and_bare_files_and_exits_1_on_a_finding() {
     let site = Site::new("");
     let (clean, leaky) =

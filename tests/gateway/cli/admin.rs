@@ -117,6 +117,8 @@ fn a_held_send_is_shown_denied_with_a_note_and_another_approved() {
     let session = admin_json(&world, &["message", "show", &first])["session_id"].clone();
     let thread = world.cli(&["session", "show", word(&session)]);
     assert!(thread.contains("denied") && !thread.contains("pending"), "{thread}");
+    let thread = world.admin.get(&format!("/v1/sessions/{}", word(&session)));
+    assert_eq!(thread.text("/thread/0/recipients/0/status"), "denied");
     assert_eq!(world.agent.claim()["note"], "Not yet.");
     assert_eq!(admin_json(&world, &["review", "approve", &hold()])["status"], "queued");
     assert_eq!(world.relayed().recipients, [VENDOR]);
