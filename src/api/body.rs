@@ -1,24 +1,22 @@
 //! Reads request bodies within limits of size, time and memory.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use futures_util::StreamExt;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::{timeout, timeout_at},
-};
+use tokio::time::{timeout, timeout_at};
 
 use super::{Result, pace::Pace};
-use crate::{config::Limits, model::Code};
+use crate::{
+    config::Limits,
+    model::Code,
+    net::{Pool, Room},
+};
 
 /// The limit of every body but a draft's. Up to here a body waits for no memory.
 pub const SMALL_BYTES: usize = 256 << 10;
-/// A draft is in memory as JSON, decoded, and composed.
-const COPIES: usize = 3;
 /// Far more than a valid request has. Each costs many times its size in memory.
 const MOST_MARKS: usize = 40_000;
-const UNIT: usize = 1 << 10;
 const LINGER: Duration = Duration::from_secs(5);
 
 /// Room for the largest message in base64, with its line breaks.
@@ -40,28 +38,10 @@ pub fn check_breadth(mut json: &[u8]) -> Result<()> {
     Err(Code::TooLarge.because("The body has far too many values, such as recipients or attachments. Send fewer."))
 }
 
-/// Keeps large bodies within `limits.buffer_bytes`, by making them wait.
-pub struct Memory {
-    free: Arc<Semaphore>,
-    units: u32,
-}
-
-fn units(bytes: usize) -> u32 {
-    u32::try_from(bytes.div_ceil(UNIT)).unwrap_or(u32::MAX)
-}
-
-impl Memory {
-    pub fn new(limits: &Limits) -> Self {
-        let units = units(limits.buffer_bytes / COPIES);
-        Self { free: Arc::new(Semaphore::new(units as usize)), units }
-    }
-
-    /// All at once, so that no two bodies wait for each other.
-    async fn room(&self, bytes: usize, limits: &Limits) -> Result<OwnedSemaphorePermit> {
-        let room = self.free.clone().acquire_many_owned(units(bytes).min(self.units));
-        let room = timeout_at(Pace::start(limits).deadline, room).await.ok().and_then(Result::ok);
-        room.ok_or_else(|| Code::Unavailable.because("Too many large requests are under way. Try again shortly."))
-    }
+/// All at once, so that no two bodies wait for each other.
+async fn room(memory: &Pool, bytes: usize, limits: &Limits) -> Result<Room> {
+    let room = timeout_at(Pace::start(limits).deadline, memory.take(bytes)).await.ok().flatten();
+    room.ok_or_else(|| Code::Unavailable.because("Too many large requests are under way. Try again shortly."))
 }
 
 /// A body, and the memory that it holds until its request is answered.
@@ -71,7 +51,7 @@ pub struct Incoming {
     length: Option<usize>,
     /// The client sent `Expect: 100-continue`, and sends nothing until it is read from.
     is_waiting: bool,
-    room: Option<OwnedSemaphorePermit>,
+    room: Option<Room>,
 }
 
 impl Incoming {
@@ -80,7 +60,7 @@ impl Incoming {
         Self { rest: (length != Some(0)).then(|| body.into_data_stream()), length, is_waiting, room: None }
     }
 
-    pub async fn read(&mut self, most: usize, memory: &Memory, limits: &Limits) -> Result<Vec<u8>> {
+    pub async fn read(&mut self, most: usize, memory: &Pool, limits: &Limits) -> Result<Vec<u8>> {
         let (mut bytes, mut pace) = (Vec::new(), Pace::start(limits));
         self.make_room(self.length.unwrap_or(0), most, memory, limits, &mut pace).await?;
         bytes.reserve_exact(self.length.unwrap_or(0));
@@ -108,7 +88,7 @@ impl Incoming {
         &mut self,
         needed: usize,
         most: usize,
-        memory: &Memory,
+        memory: &Pool,
         limits: &Limits,
         pace: &mut Pace,
     ) -> Result<()> {
@@ -118,7 +98,7 @@ impl Incoming {
             );
         }
         if needed > SMALL_BYTES && self.room.is_none() {
-            self.room = Some(memory.room(self.length.unwrap_or(most), limits).await?);
+            self.room = Some(room(memory, self.length.unwrap_or(most), limits).await?);
             *pace = Pace::start(limits);
         }
         Ok(())

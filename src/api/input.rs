@@ -13,13 +13,14 @@ use serde_path_to_error::Segment;
 
 use super::{
     Result,
-    body::{self, Incoming, Memory},
+    body::{self, Incoming},
     openapi::{Operation, fields_of},
 };
 use crate::{
     config::Limits,
     gateway::off_thread,
     model::{Code, Draft, Refusal},
+    net::Pool,
 };
 
 const MOST_KEY_BYTES: usize = 255;
@@ -27,7 +28,7 @@ const MOST_KEY_BYTES: usize = 255;
 pub struct Call<'a> {
     pub head: Parts,
     pub body: Incoming,
-    pub memory: &'a Memory,
+    pub memory: &'a Pool,
     pub limits: &'a Limits,
 }
 

@@ -4,11 +4,11 @@ use axum::{extract::Request, http::header::EXPECT, response::Response};
 
 use super::{
     Guard, Result,
-    body::{Incoming, Memory, check_breadth},
+    body::{Incoming, check_breadth},
 };
-use crate::mcp;
+use crate::{mcp, net::Pool};
 
-pub async fn answer(request: Request, guard: &Guard, memory: &Memory) -> Result<Response> {
+pub async fn answer(request: Request, guard: &Guard, memory: &Pool) -> Result<Response> {
     let ((head, body), gateway) = (request.into_parts(), guard.gateway());
     let mut body = Incoming::new(body, head.headers.contains_key(EXPECT));
     let caller = guard.admit(&head.headers).await?;

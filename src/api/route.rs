@@ -12,7 +12,7 @@ use tokio::{runtime::Handle, sync::Semaphore};
 
 use super::{
     Guard, Result,
-    body::{Incoming, Memory},
+    body::Incoming,
     input::{self, Call, Input},
     openapi::{self, Operation},
     output::Output,
@@ -21,6 +21,7 @@ use crate::{
     config::Limits,
     gateway::Gateway,
     model::{Caller, Refusal},
+    net::Pool,
 };
 
 /// Far fewer than the runtime's blocking threads, of which a slow handler may need a second.
@@ -28,13 +29,13 @@ const SLOW_AT_ONCE: usize = 32;
 
 /// What the routes of one router share.
 pub struct Capacity {
-    pub memory: Memory,
+    pub memory: Pool,
     slow: Arc<Semaphore>,
 }
 
 impl Capacity {
     pub fn new(limits: &Limits) -> Self {
-        Self { memory: Memory::new(limits), slow: Arc::new(Semaphore::new(SLOW_AT_ONCE)) }
+        Self { memory: Pool::for_drafts(limits), slow: Arc::new(Semaphore::new(SLOW_AT_ONCE)) }
     }
 }
 

@@ -24,6 +24,11 @@ impl Envelope {
         if self.mail_from.is_empty() { [NULL_RETURN_PATH, &raw].concat().into() } else { raw }
     }
 
+    /// How many bytes [`Self::stamp`] adds, which count against no limit.
+    pub fn stamp_len(&self) -> usize {
+        if self.mail_from.is_empty() { NULL_RETURN_PATH.len() } else { 0 }
+    }
+
     /// The message as it was sent. A signature may vouch that it had no Return-Path.
     pub fn unstamp<'a>(&self, raw: &'a [u8]) -> &'a [u8] {
         raw.strip_prefix(NULL_RETURN_PATH).filter(|_| self.mail_from.is_empty()).unwrap_or(raw)

@@ -41,7 +41,7 @@ fn units(bytes: usize) -> u32 {
 }
 
 /// Gives room of any size, in order of arrival. What is larger than the whole pool takes all of it.
-struct Pool {
+pub struct Pool {
     free: Arc<Semaphore>,
     units: u32,
 }
@@ -51,7 +51,11 @@ impl Pool {
         Self { free: Arc::new(Semaphore::new(units(bytes) as usize)), units: units(bytes) }
     }
 
-    async fn take(&self, bytes: usize) -> Option<Room> {
+    pub fn for_drafts(limits: &Limits) -> Self {
+        Self::new(limits.buffer_bytes / DRAFT_COPIES)
+    }
+
+    pub async fn take(&self, bytes: usize) -> Option<Room> {
         let permit = self.free.clone().acquire_many_owned(units(bytes).min(self.units)).await.ok()?;
         Some(Room { bytes, _permit: permit })
     }
@@ -65,7 +69,7 @@ impl Memory {
         Self {
             loans: STEPS.map(|(bytes, weight)| (bytes, Arc::new(Semaphore::new(part * weight / bytes)))),
             shares: Pool::new(shares),
-            drafts: Pool::new(limits.buffer_bytes / DRAFT_COPIES),
+            drafts: Pool::for_drafts(limits),
             waiting: AtomicUsize::new(0),
         }
     }

@@ -13,7 +13,7 @@ pub mod tls;
 pub use buffer::Buffer;
 pub use connection::{Connection, Ended, MAX_UNREAD};
 pub use listener::{Access, Client, Listener};
-pub use memory::Memory;
+pub use memory::{Memory, Pool, Room};
 pub use seats::{Seat, Seats};
 pub use stream::Stream;
 

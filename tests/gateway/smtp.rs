@@ -92,6 +92,16 @@ fn a_bare_line_end_smuggles_no_second_message_and_hides_nothing_behind_a_signatu
 }
 
 #[test]
+fn a_message_of_exactly_the_limit_is_taken_from_the_null_sender_too() {
+    let (world, to) = (World::with("limits.message_bytes = 100000"), "postmaster@agents.example.com");
+    let mut raw = world.vendor.mail(to, &"Just fine\n".repeat(10_000)).unsigned();
+    raw.splice(99_996.., *b"xx\r\n");
+    for sender in [VENDOR, ""] {
+        expect("250", Wire::connect(world.address("smtp")).unwrap().deliver(sender, &[to], &raw));
+    }
+}
+
+#[test]
 fn a_message_over_the_limit_is_refused_and_the_connection_takes_the_next() {
     let world = World::with("limits.message_bytes = 100000");
     let to = world.open().address;

@@ -40,7 +40,8 @@ pub const ROWS: &[Row] = &[
         reason: Reason::TooLarge,
         checks: "It is within the limits on size, headers, parts, nesting and hops",
         verdict: |mail| {
-            when(mail.head.past_limit.is_some() || mail.size > mail.config.limits.message_bytes, Decision::Reject)
+            let as_sent = mail.size.saturating_sub(mail.case.envelope.stamp_len());
+            when(mail.head.past_limit.is_some() || as_sent > mail.config.limits.message_bytes, Decision::Reject)
         },
         found: |mail| mail.head.past_limit.clone().unwrap_or_else(|| format!("It has {} bytes", mail.size)),
         remedy: "Ask the sender for a simpler message, or release it.",
