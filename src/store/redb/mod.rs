@@ -34,7 +34,6 @@ use super::{
 const FILE: &str = "replygate.redb";
 /// The kernel caches the file as well, so more buys little.
 const CACHE_BYTES: usize = 14 << 20;
-const WRITE_AHEAD_BYTES: usize = 4 << 20;
 /// What the journal that follows this checkpoint starts from.
 const SALT: TableDefinition<(), Salt> = TableDefinition::new("journal_salt");
 
@@ -57,8 +56,6 @@ struct Open<F> {
     journal: Journal<F>,
     segments: Segments<F>,
     recent: Recent,
-    /// Journalled since the other files were last written ahead.
-    bytes_behind: usize,
 }
 
 impl Redb {
@@ -111,11 +108,6 @@ impl<F: StorageBackend> Redb<F> {
         let (view, freed) = committed.inspect_err(|_| *self.latest.lock() = None)?;
         *self.latest.lock() = Some(Arc::new(view));
         open.segments.free_after(earlier, freed);
-        open.bytes_behind += record.len();
-        if open.bytes_behind >= WRITE_AHEAD_BYTES {
-            open.bytes_behind = 0;
-            open.segments.write_ahead(self.folder.path(FILE));
-        }
         Ok(())
     }
 }
@@ -154,7 +146,7 @@ impl<F: StorageBackend> Open<F> {
         transaction.commit()?;
         let (segments, view) = (Segments::tidy(folder.clone(), &segments, &freed)?, view()?);
         let database = Arc::new(database);
-        Ok((Self { recent: Recent::start(database.clone())?, database, journal, segments, bytes_behind: 0 }, view))
+        Ok((Self { recent: Recent::start(database.clone())?, database, journal, segments }, view))
     }
 
     /// `is_whole` says that the record holds its bodies' bytes too. Returns what was freed, if redb has changed.

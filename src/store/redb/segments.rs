@@ -7,7 +7,6 @@ use std::{
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
-    thread::{self, JoinHandle},
 };
 
 use bytes::Bytes;
@@ -100,7 +99,6 @@ pub struct Segments<F> {
     /// The latest writes of large mail, and their total length.
     large: VecDeque<Extent>,
     large_bytes: u64,
-    writing_ahead: Option<JoinHandle<()>>,
     /// Extents that wait until the views which can still see them are gone, oldest first.
     waiting: VecDeque<(Weak<View>, Vec<Freed>)>,
 }
@@ -128,7 +126,6 @@ impl<F: StorageBackend> Segments<F> {
             gathered: Vec::new(),
             large: VecDeque::new(),
             large_bytes: 0,
-            writing_ahead: None,
             waiting: VecDeque::new(),
         })
     }
@@ -176,16 +173,6 @@ impl<F: StorageBackend> Segments<F> {
         while let Some(oldest) = self.large.pop_front_if(|oldest| self.large_bytes - oldest.length >= CACHED_BYTES) {
             self.large_bytes -= oldest.length;
             _ = oldest.uncache(&self.folder.bodies());
-        }
-    }
-
-    /// Has the disk take what the next checkpoint would otherwise keep every sender waiting for. Nothing rests on
-    /// it: each descriptor is told of a failed write, so the checkpoint's own sync still fails if this one did.
-    pub fn write_ahead(&mut self, also: PathBuf) {
-        if self.writing_ahead.as_ref().is_none_or(JoinHandle::is_finished) {
-            let paths = [path_of(&self.folder.bodies(), self.number), also];
-            let sync = move || _ = paths.iter().try_for_each(|path| File::open(path)?.sync_data());
-            self.writing_ahead = thread::Builder::new().spawn(sync).ok();
         }
     }
 
