@@ -19,6 +19,7 @@ mod plain;
 mod quote;
 mod read;
 mod report;
+mod search;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -33,5 +34,6 @@ pub use head::{from_saved, head};
 pub use invisible::{is_invisible, strip_invisible};
 pub use limits::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_HOPS, MAX_NESTING, MAX_PARTS};
 pub use read::{Context, read, visible_text};
+pub(crate) use search::Search;
 pub use status::{is_status_code, status_meaning};
 pub use words::is_unspaced;

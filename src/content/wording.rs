@@ -4,10 +4,12 @@
 
 use std::{cell::LazyCell, sync::LazyLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use unicode_normalization::UnicodeNormalization;
 
-use super::words::{self, WordSet, hashes, is_one_of};
+use super::{
+    Search,
+    words::{self, WordSet, hashes, is_one_of},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Term {
@@ -131,12 +133,11 @@ const AFTER_A_MODEL: &str = "|.|:|,|/|or|that|assistant|assistants|agent|agents|
 /// Only this much of a text is searched.
 const BYTES: usize = 4 << 20;
 
-static SEARCH: LazyLock<(AhoCorasick, Vec<Term>)> = LazyLock::new(|| {
+static SEARCH: LazyLock<(Search, Vec<Term>)> = LazyLock::new(|| {
     let phrases = TERMS.iter().flat_map(|(term, phrases)| phrases.split('|').map(move |phrase| (phrase, *term)));
     let (patterns, terms): (Vec<_>, _) =
         phrases.map(|(phrase, term)| (format!(" {phrase} ").replace(" *", "").replace("* ", ""), term)).unzip();
-    let search = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns);
-    (search.expect("the phrases are few and fixed"), terms)
+    (Search::new(patterns), terms)
 });
 
 /// Lower-case words and the punctuation that matters, each between single spaces.
@@ -208,7 +209,7 @@ fn search(text: &str, shown: Option<&str>) -> bool {
     });
     // Where each term was last seen in a place that counts.
     let mut seen = [None::<usize>; TERMS.len()];
-    search.find_overlapping_iter(&text).any(|found| {
+    search.find(&text, 0..text.len()).any(|found| {
         let term = terms[found.pattern()];
         let within = |earlier: Term, bytes: usize| {
             seen[earlier as usize].is_some_and(|end| end <= found.start() + 1 && found.start() < end + bytes)

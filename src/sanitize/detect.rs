@@ -5,7 +5,6 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::{
@@ -13,6 +12,7 @@ use super::{
     rules::{self, Kind, RULES, RuleId, Shape, Start},
     secrets::Seen,
 };
+use crate::content::Search;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hit {
@@ -41,7 +41,7 @@ struct Pattern {
 }
 
 struct Table {
-    anchors: AhoCorasick,
+    anchors: Search,
     pattern_of_anchor: Vec<usize>,
     patterns: Vec<Pattern>,
 }
@@ -52,8 +52,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let (anchors, pattern_of_anchor): (Vec<_>, Vec<_>) = (patterns.iter().enumerate())
         .flat_map(|(index, pattern)| pattern.shape.anchors.split('|').map(move |anchor| (anchor, index)))
         .unzip();
-    let anchors = AhoCorasick::builder().ascii_case_insensitive(true).kind(Some(AhoCorasickKind::DFA)).build(anchors);
-    Table { anchors: anchors.expect("the anchors are few and short"), pattern_of_anchor, patterns }
+    Table { anchors: Search::new(anchors), pattern_of_anchor, patterns }
 });
 
 impl Pattern {
@@ -103,7 +102,7 @@ pub fn built_in(text: &str, windows: &[Range<usize>], hits: &mut Vec<Hit>) {
     let table = &*TABLE;
     let mut resume = vec![0; table.patterns.len()];
     for window in windows {
-        for anchor in table.anchors.find_overlapping_iter(Input::new(text).range(window.clone())) {
+        for anchor in table.anchors.find(text, window.clone()) {
             let index = table.pattern_of_anchor[anchor.pattern()];
             hits.extend(table.patterns[index].find(text, anchor.start(), &mut resume[index]));
         }
