@@ -64,11 +64,14 @@ pub fn mail(input: &[u8]) {
 
 /// No later markup shows what was hidden for good, and only a style for the whole page hides what came before.
 pub fn html(input: &[u8]) {
-    let start = b"Content-Type: text/html; charset=utf-8\r\n\r\n\
-        <p>Zq7shown</p><div style='display:none!important'>Xk4hidden</div>";
-    let text = read(&[&start[..], input].concat(), &[]).text;
+    // A fixed word would in time be spelled by the input itself.
+    let hidden = &blake3::hash(input).to_hex()[..16];
+    let start = format!(
+        "Content-Type: text/html; charset=utf-8\r\n\r\n<p>Zq7shown</p><div style='display:none!important'>{hidden}</div>"
+    );
+    let text = read(&[start.as_bytes(), input].concat(), &[]).text;
     let markup = String::from_utf8_lossy(input).to_ascii_lowercase();
-    assert!(!text.contains("Xk4hidden") || markup.contains("k4"));
+    assert!(!text.contains(hidden));
     assert!(text.starts_with("Zq7shown") || ["<style", "<body", "<html"].iter().any(|tag| markup.contains(tag)));
 }
 
