@@ -18,11 +18,15 @@ from world import DOMAIN, PATIENCE, REPLYGATE, ROOT, VENDOR, World, eventually, 
 DRAFT = {"to": [VENDOR], "subject": "Quote", "text": "What do ten seats cost?"}
 
 
-@pytest.fixture(scope="module")
-def server():
+def careless_server():
     # Defaults that would lose mail or break the write lock, if the gateway relied on them.
     careless = {"synchronous_commit": "off", "default_transaction_isolation": "repeatable read"}
-    with Postgres(max_connections="300", wal_writer_delay="10s", **careless) as server:
+    return Postgres(max_connections="300", wal_writer_delay="10s", **careless)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with careless_server() as server:
         yield server
 
 
@@ -98,13 +102,15 @@ def holding(server, statement):
         yield
 
 
-def test_the_store_and_gateway_tests_pass_on_postgresql(server):
+def test_the_store_and_gateway_tests_pass_on_postgresql():
     count = "SELECT count(*) FROM pg_namespace"
-    for tests in (["--lib", "store::", "--", "--include-ignored"], ["--test", "gateway"]):
-        before = int(server.sql(count))
-        environment = os.environ | {"REPLYGATE_TEST_POSTGRES": server.url}
-        subprocess.run(["cargo", "test", "--quiet", *tests], cwd=ROOT, env=environment, check=True)
-        assert int(server.sql(count)) > before
+    # A server of its own: with hundreds of schemas, recovering from the other tests' crashes would take minutes.
+    with careless_server() as server:
+        for tests in (["--lib", "store::", "--", "--include-ignored"], ["--test", "gateway"]):
+            before = int(server.sql(count))
+            environment = os.environ | {"REPLYGATE_TEST_POSTGRES": server.url}
+            subprocess.run(["cargo", "test", "--quiet", *tests], cwd=ROOT, env=environment, check=True)
+            assert int(server.sql(count)) > before
 
 
 def test_gateways_that_start_together_migrate_once_to_tables_that_psql_can_read(gateways, server, schema):
