@@ -33,7 +33,8 @@ def programs() -> Path:
 class Postgres:
     """Use it in a `with` block. `url` logs in with a password, as the ordinary role that owns the database."""
 
-    def __init__(self, **settings: str) -> None:
+    def __init__(self, login: str = "scram-sha-256", **settings: str) -> None:
+        self.login = login
         self.folder = Path(tempfile.mkdtemp(prefix="postgres-"))
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
@@ -51,7 +52,7 @@ class Postgres:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            options = ["--no-sync", "--encoding=UTF8", "--locale=C", "--auth-local=trust", "--auth-host=scram-sha-256"]
+            options = ["--no-sync", "--encoding=UTF8", "--locale=C", "--auth-local=trust", f"--auth-host={self.login}"]
             initdb = [str(programs() / "initdb"), "--username=postgres", *options, "data"]
             subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self._owner)
             self.start()

@@ -18,10 +18,10 @@ from world import DOMAIN, PATIENCE, REPLYGATE, ROOT, VENDOR, World, eventually, 
 DRAFT = {"to": [VENDOR], "subject": "Quote", "text": "What do ten seats cost?"}
 
 
-def careless_server():
+def careless_server(**more):
     # Defaults that would lose mail or break the write lock, if the gateway relied on them.
     careless = {"synchronous_commit": "off", "default_transaction_isolation": "repeatable read"}
-    return Postgres(max_connections="300", wal_writer_delay="10s", **careless)
+    return Postgres(max_connections="300", wal_writer_delay="10s", **careless, **more)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,8 @@ def holding(server, statement):
 def test_the_store_and_gateway_tests_pass_on_postgresql():
     count = "SELECT count(*) FROM pg_namespace"
     # A server of its own: with hundreds of schemas, recovering from the other tests' crashes would take minutes.
-    with careless_server() as server:
+    # It asks for no password, since SCRAM in a debug build would be a third of the time.
+    with careless_server(login="trust") as server:
         for tests in (["--lib", "store::", "--", "--include-ignored"], ["--test", "gateway"]):
             before = int(server.sql(count))
             environment = os.environ | {"REPLYGATE_TEST_POSTGRES": server.url}
