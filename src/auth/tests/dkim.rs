@@ -8,7 +8,8 @@ const VENDOR: &str = "vendor.example";
 impl World {
     async fn status_of(&self, mail: &str) -> Status {
         let dkim = self.check(mail).await.dkim.remove(0);
-        assert!(dkim.problem.is_some() || dkim.status == Status::Pass, "{dkim:?}");
+        let has_no_fault = matches!(dkim.problem.as_deref(), None | Some("the Subject is not signed"));
+        assert_eq!(has_no_fault, dkim.status == Status::Pass, "{dkim:?}");
         dkim.status
     }
 
